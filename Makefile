@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/plain
+	$(BIN)/shoal train
+
+test: .venv/dev
+	$(BIN)/python -m pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# make bench DATA=folder; docs/benchmarks.md says what the folder holds.
+bench: .venv/bench
+	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/plain: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/dev .venv/bench: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[$(@F)]"
+	touch $@

@@ -1,0 +1,47 @@
+"""Exact, fast, readable shallow classifiers for images and embeddings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shoal.data import Dataset as Dataset
+    from shoal.data import load_data as load_data
+    from shoal.estimators import KNNClassifier as KNNClassifier
+    from shoal.estimators import LinearClassifier as LinearClassifier
+    from shoal.estimators import Model as Model
+    from shoal.estimators import NetClassifier as NetClassifier
+    from shoal.estimators import load_model as load_model
+    from shoal.estimators import save_model as save_model
+    from shoal.features import PCA as PCA
+    from shoal.nn import check_gradient as check_gradient
+    from shoal.threads import limit_threads as limit_threads
+    from shoal.tuning import Sweep as Sweep
+
+__version__ = "0.1.0"
+
+# Importing scikit-learn takes a second, so each name is imported when it is first used.
+_HOMES = {
+    "Dataset": "data",
+    "KNNClassifier": "estimators",
+    "LinearClassifier": "estimators",
+    "Model": "estimators",
+    "NetClassifier": "estimators",
+    "PCA": "features",
+    "Sweep": "tuning",
+    "check_gradient": "nn",
+    "limit_threads": "threads",
+    "load_data": "data",
+    "load_model": "estimators",
+    "save_model": "estimators",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shoal' has no attribute {name!r}")
+    return getattr(import_module(f"shoal.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,140 @@
+"""The only module that knows whether arrays belong to NumPy or to PyTorch.
+
+Everything else in `nn` is written against the Array API and the few functions here.
+"""
+
+import inspect
+import zlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace
+from numba.extending import overload, register_jitable
+
+from shoal.compiled import kernel
+
+Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
+
+
+def namespace(x: Array) -> Any:
+    """The Array API module of `x`. NumPy needs no wrapper, and is quicker without one."""
+    return np if isinstance(x, np.ndarray | np.generic) else array_namespace(x)
+
+
+def like(values: Any, x: Array) -> Array:
+    """Host `values` in the library, precision and device of `x`."""
+    return namespace(x).asarray(values, dtype=x.dtype, device=x.device)
+
+
+def beside(values: Any, x: Array) -> Array:
+    """Host `values`, with their own type, in the library and on the device of `x`."""
+    return namespace(x).asarray(values, device=x.device)
+
+
+def to_numpy(x: Array) -> np.ndarray:
+    return x if isinstance(x, np.ndarray) else x.cpu().numpy()
+
+
+def generator(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
+    """Random numbers that depend on these three alone, so that training can resume anywhere."""
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode()), step])
+
+
+def sqrt(x: Array) -> Array:
+    """The square root of an array or, inside a compiled loop, of one number."""
+    return namespace(x).sqrt(x)
+
+
+overload(sqrt)(lambda x: lambda x: np.sqrt(x))
+
+
+def product(a: Array, b: Array) -> Array:
+    """a @ b.  ([M,] N, D), ([M,] D, H) -> ([M,] N, H)
+
+    The result is stored column by column. A stack of such matrices is one tall matrix, so an `a`
+    that all M models share meets them in one wide product; and sums over a few classes run along
+    whole rows of memory.
+    """
+    if a.ndim == 2 and b.ndim == 3:
+        models, inner, width = b.shape
+        tall = b.mT.reshape(models * width, inner) @ a.mT
+        return tall.reshape(models, width, -1).mT
+    return (b.mT @ a.mT).mT
+
+
+def gather(X: Array, rows: np.ndarray, mean: Array, scale: Array, out: Array) -> Array:
+    """(X[rows] − mean) · scale in one pass, written to the first rows of `out`."""
+    out = out[: len(rows)]
+    if isinstance(X, np.ndarray):
+        _gather(X, rows, mean, scale, out)
+    else:
+        out[...] = (X[beside(rows, X)] - mean) * scale
+    return out
+
+
+@kernel
+def _gather(X: Array, rows: Array, mean: Array, scale: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        source, target = X[rows[i]], out[i]
+        for j in range(len(source)):
+            target[j] = (source[j] - mean[j]) * scale[j]
+
+
+class Step(NamedTuple):
+    """What an update rule knows of one model at one step."""
+
+    rate: Array
+    reg: Array
+    beta1: Array  # the share of the running mean `m` that is kept
+    beta2: Array  # the same for the running mean square `v`
+    epsilon: Array
+    unbias1: Array  # 1 / (1 − beta1^t) at step t
+    unbias2: Array
+
+
+Formula: TypeAlias = Callable[[Array, Array, Array, Array, Step], tuple[Array, Array, Array]]
+
+
+def update(formula: Formula, w: Array, dw: Array, state: list[Array], table: Array) -> Array:
+    """Apply an update rule in place to a stack `w` and its `state`; return each ‖w‖² before.
+
+    `state` holds as many of (m, v) as the rule keeps, and `table` has a `Step` in each of M rows.
+    """
+    arrays = [w, dw, *state, w, w][:4]  # w stands in for what the rule does not keep
+    if isinstance(w, np.ndarray):
+        stored = arrays if w.flags.c_contiguous else [array.mT for array in arrays]
+        flat = [array.reshape(len(w), -1) for array in stored]
+        return _fused(formula, len(state))(*flat, table)
+    squares = (w * w).reshape(len(w), -1).sum(1)
+    step = Step(*table.mT.reshape(-1, len(w), *[1] * (w.ndim - 1)))
+    for old, new in zip([w, *state], formula(w, dw, arrays[2], arrays[3], step), strict=False):
+        old[...] = new
+    return squares
+
+
+@cache
+def _fused(formula: Formula, kept: int) -> Callable[..., np.ndarray]:
+    """Compile a rule into one loop, which reads and writes each number once."""
+    register_jitable(error_model="numpy")(formula)
+
+    def loop(w: Array, dw: Array, m: Array, v: Array, table: Array) -> Array:
+        squares = np.empty(len(w), w.dtype)
+        for k in range(len(w)):
+            h = table[k]
+            step = Step(h[0], h[1], h[2], h[3], h[4], h[5], h[6])
+            total = w.dtype.type(0)
+            for i in range(w.shape[1]):
+                total += w[k, i] * w[k, i]
+                w[k, i], new_m, new_v = formula(w[k, i], dw[k, i], m[k, i], v[k, i], step)
+                if kept >= 1:
+                    m[k, i] = new_m
+                if kept >= 2:
+                    v[k, i] = new_v
+            squares[k] = total
+        return squares
+
+    # Numba's cache notices edits to this file only, so the name carries the rule's own text.
+    loop.__qualname__ = f"{formula.__name__}_{zlib.crc32(inspect.getsource(formula).encode()):x}"
+    return kernel(loop)

@@ -1,0 +1,92 @@
+"""Layers, each with its derivative beside it.
+
+A forward function returns its output and a cache; the backward function takes `dout`, the
+gradient of the loss with respect to that output, and the cache. There are N rows, D inputs and H
+outputs. Any array may carry a leading axis of M models, which the shapes below leave out.
+"""
+
+from typing import Any
+
+from shoal.nn.backend import Array, namespace, product
+
+LEAKY_SLOPE = 0.01
+
+
+def affine_forward(x: Array, w: Array, b: Array) -> tuple[Array, Any]:
+    """out = x w + b.  (N, D), (D, H), (H,) -> (N, H)"""
+    out = product(x, w)
+    out += b[..., None, :]
+    return out, (x, w)
+
+
+def affine_backward(dout: Array, cache: Any, need_dx: bool = True) -> tuple[Array, Array, Array]:
+    """dx = dout wᵀ, dw = xᵀ dout, db = Σ dout over rows.  (N, H) -> (N, D), (D, H), (H,)
+
+    A network's first layer passes `need_dx=False`: nothing uses the gradient of the data.
+    """
+    x, w = cache
+    dx = product(dout, w.mT) if need_dx else None
+    return dx, product(x.mT, dout), namespace(dout).sum(dout, axis=-2)
+
+
+def relu_forward(x: Array) -> tuple[Array, Array]:
+    """out = max(x, 0)."""
+    return x.clip(min=0), x
+
+
+def relu_backward(dout: Array, x: Array) -> Array:
+    """dx = dout where x > 0, else 0."""
+    return dout * (x > 0)
+
+
+def leaky_relu_forward(x: Array) -> tuple[Array, Array]:
+    """out = max(x, 0.01 x)."""
+    return namespace(x).maximum(x, LEAKY_SLOPE * x), x
+
+
+def leaky_relu_backward(dout: Array, x: Array) -> Array:
+    """dx = dout where x > 0, else 0.01 dout."""
+    return namespace(x).where(x > 0, dout, LEAKY_SLOPE * dout)
+
+
+def sigmoid_forward(x: Array) -> tuple[Array, Array]:
+    """out = 1 / (1 + e^−x), written as (1 + tanh(x / 2)) / 2, which cannot overflow."""
+    out = 0.5 + 0.5 * namespace(x).tanh(0.5 * x)
+    return out, out
+
+
+def sigmoid_backward(dout: Array, out: Array) -> Array:
+    """dx = dout · out · (1 − out)."""
+    return dout * out * (1 - out)
+
+
+def dropout_forward(x: Array, share: Array, noise: Array) -> tuple[Array, Array]:
+    """Zero the units whose uniform `noise` is below `share`; scale the rest to keep the mean."""
+    mask = namespace(x).astype(noise >= share, x.dtype)
+    mask /= 1 - share
+    return x * mask, mask
+
+
+def dropout_backward(dout: Array, mask: Array) -> Array:
+    """dx = dout · mask."""
+    return dout * mask
+
+
+def affine_relu_forward(x: Array, w: Array, b: Array) -> tuple[Array, Any]:
+    """out = max(x w + b, 0).  (N, D), (D, H), (H,) -> (N, H)"""
+    a, affine_cache = affine_forward(x, w, b)
+    out, relu_cache = relu_forward(a)
+    return out, (affine_cache, relu_cache)
+
+
+def affine_relu_backward(dout: Array, cache: Any) -> tuple[Array, Array, Array]:
+    """The chain rule through ReLU, then through the affine layer.  (N, H) -> dx, dw, db"""
+    affine_cache, relu_cache = cache
+    return affine_backward(relu_backward(dout, relu_cache), affine_cache)
+
+
+ACTIVATIONS = {
+    "relu": (relu_forward, relu_backward),
+    "leaky_relu": (leaky_relu_forward, leaky_relu_backward),
+    "sigmoid": (sigmoid_forward, sigmoid_backward),
+}

@@ -1,0 +1,55 @@
+"""Losses, each returned with its gradient.
+
+Scores are (N, C) for N rows and C classes, or (M, N, C) for a stack of M models, which gets one
+loss for each model. `y` holds N class indices.
+"""
+
+from shoal.nn.backend import Array, namespace
+
+
+def one_hot(y: Array, scores: Array) -> Array:
+    """1 at each row's class and 0 elsewhere, stored like `scores`.  (N,) -> (N, C)"""
+    xp = namespace(scores)
+    classes = xp.arange(scores.shape[-1], device=scores.device)
+    return xp.astype(classes[:, None] == y, scores.dtype).mT
+
+
+def log_softmax(scores: Array) -> Array:
+    """log p = s − log Σ e^s. The largest score is subtracted first, so e^s cannot overflow."""
+    xp = namespace(scores)
+    shifted = scores - xp.max(scores, axis=-1, keepdims=True)
+    return shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True))
+
+
+def softmax(scores: Array) -> Array:
+    """p = e^s / Σ e^s."""
+    return namespace(scores).exp(log_softmax(scores))
+
+
+def softmax_loss(scores: Array, y: Array) -> tuple[Array, Array]:
+    """loss = mean of −log p[y];  dscores = (p − onehot) / N."""
+    xp, n = namespace(scores), len(y)
+    target, log_p = one_hot(y, scores), log_softmax(scores)
+    return -xp.sum(target * log_p, axis=(-2, -1)) / n, (xp.exp(log_p) - target) / n
+
+
+def svm_loss(scores: Array, y: Array) -> tuple[Array, Array]:
+    """loss = mean of Σ max(0, s[j] − s[y] + 1) over the wrong classes j.
+
+    Each violated margin adds 1 / N to the gradient of s[j] and takes 1 / N from that of s[y].
+    """
+    xp, n = namespace(scores), len(y)
+    target = one_hot(y, scores)
+    correct = xp.sum(scores * target, axis=-1, keepdims=True)
+    margins = (scores - correct + 1).clip(min=0) * (1 - target)
+    violated = xp.astype(margins > 0, scores.dtype)
+    dscores = violated - target * xp.sum(violated, axis=-1, keepdims=True)
+    return xp.sum(margins, axis=(-2, -1)) / n, dscores / n
+
+
+def l2_penalty(w: Array, reg: float) -> tuple[Array, Array]:
+    """loss = ½ reg ‖w‖²;  dw = reg w.  (D, H) or (M, D, H)"""
+    return 0.5 * reg * namespace(w).sum(w * w, axis=(-2, -1)), reg * w
+
+
+LOSSES = {"softmax": softmax_loss, "svm": svm_loss}

@@ -1,0 +1,171 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from shoal.nn.backend import Array, Step, like, namespace, to_numpy, update
+from shoal.nn.batches import Batches
+from shoal.nn.schedules import constant
+from shoal.nn.updates import Rule
+
+BLOWN_UP = 1e6  # a loss this many times the first one has diverged
+WATCH_EVERY = 50  # steps between looks at the loss; a look makes a GPU wait
+
+State = dict[str, np.ndarray]
+
+
+class DivergenceError(ValueError):
+    """Training blew up; the message names the setting to lower."""
+
+
+class Trainable(Protocol):
+    """A stack of M models. Every parameter has M as its first axis."""
+
+    @property
+    def params(self) -> dict[str, Array]: ...
+
+    @property
+    def weights(self) -> Sequence[str]:
+        """The names of the parameters to which `reg` applies."""
+
+    def loss(self, x: Array, y: Array, step: int) -> tuple[Array, dict[str, Array]]:
+        """The M losses and the gradients of the parameters that are trained."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to train a stack. The sequences hold one value for each model."""
+
+    rule: Rule
+    steps: int
+    learning_rate: Sequence[float]
+    reg: Sequence[float]
+    lr_decay: Sequence[float]  # multiplies the rate after each epoch
+    schedule: Callable[[float], float] = constant
+
+
+class Solver:
+    """Trains a stack of models in place, and can stop and continue at any step.
+
+    `measure()` returns the models' accuracies on training and on validation data. If it is given,
+    it is called after each epoch, and each model ends with the weights that validated best.
+    """
+
+    def __init__(
+        self,
+        model: Trainable,
+        batches: Batches,
+        plan: Plan,
+        measure: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None,
+    ) -> None:
+        self.model, self.batches, self.plan, self.measure = model, batches, plan, measure
+        models = len(plan.learning_rate)
+        self.step = 0
+        self.history = {
+            name: np.empty((models, 0)) for name in ("loss", "train_accuracy", "val_accuracy")
+        }
+        self._moments = {name: self._zeros(name, plan.rule.kept) for name in model.params}
+        self._best = {name: self._zeros(name, 1)[0] for name in model.params if measure}
+
+    def run(self, until: int | None = None, on_step: Callable[[int], None] | None = None) -> None:
+        """Train up to step `until` (by default the last), or until every model has diverged."""
+        until = self.plan.steps if until is None else until
+        losses = []
+        # Values are tested in place of floating-point flags, which some BLAS raise falsely.
+        with np.errstate(all="ignore"):
+            while self.step < until:
+                losses.append(self._advance())
+                epoch_ended = self.step % self.batches.per_epoch == 0
+                if epoch_ended or self.step == self.plan.steps:
+                    self.check()
+                if on_step:
+                    on_step(self.step)
+                if len(losses) == WATCH_EVERY or self.step == until:
+                    self._record("loss", to_numpy(namespace(losses[0]).stack(losses, axis=1)))
+                    losses.clear()
+                    if self.diverged.all():
+                        return
+        if self.step == self.plan.steps:
+            for name, best in self._best.items():
+                self.model.params[name][...] = best
+
+    def check(self) -> None:
+        """Record the accuracies, and keep the weights of each model that is at its best."""
+        if not self.measure:
+            return
+        train, val = self.measure()
+        self._record("train_accuracy", train[:, None])
+        self._record("val_accuracy", val[:, None])
+        for model in np.flatnonzero(val == self.history["val_accuracy"].max(axis=1)):
+            for name, best in self._best.items():
+                best[model] = self.model.params[name][model]
+
+    @property
+    def diverged(self) -> np.ndarray:
+        """Whether each model's loss has blown up.  (M,)"""
+        loss = self.history["loss"]
+        return np.logical_not(np.all(loss < BLOWN_UP * np.maximum(loss[:, :1], 1), axis=1))
+
+    def explain_divergence(self, model: int) -> str:
+        rate, reg = self.plan.learning_rate[model], self.plan.reg[model]
+        if rate * reg > 1:  # each step multiplies the weights by 1 − rate · reg
+            return f"training diverged: lower reg={reg:g} or learning_rate={rate:g}, " + (
+                "whose product must stay below 1"
+            )
+        return f"training diverged: lower learning_rate={rate:g}"
+
+    def save(self, model: int) -> State:
+        """All that one model of the stack needs to continue, in any other stack."""
+        arrays = self._arrays() | self.history
+        return {name: to_numpy(array[model]).copy() for name, array in arrays.items()}
+
+    def restore(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:
+        """Continue from one `save` for each model."""
+        for name, array in self._arrays().items():
+            for model, state in enumerate(states):
+                array[model] = like(state[name], array)
+        self.history = {name: np.stack([s[name] for s in states]) for name in self.history}
+        self.step = self.history["loss"].shape[1]
+
+    def _advance(self) -> Array:
+        """Take one step, and return each model's loss before it."""
+        plan, weights = self.plan, self.model.weights
+        x, y = self.batches(self.step)
+        loss, grads = self.model.loss(x, y, self.step)
+        decayed, plain = (like(table, loss) for table in self._tables())
+        for name, dw in grads.items():
+            table = decayed if name in weights else plain
+            squares = update(
+                plan.rule.formula, self.model.params[name], dw, self._moments[name], table
+            )
+            if name in weights and plan.rule.penalizes:
+                loss = loss + 0.5 * table[:, 1] * squares
+        self.step += 1
+        return loss
+
+    def _tables(self) -> np.ndarray:
+        """This step's `Step` for each model: with `reg`, and without.  (2, M, 7)"""
+        plan = self.plan
+        tables = np.zeros((2, len(plan.reg), len(Step._fields)))
+        decay = np.power(plan.lr_decay, self.step // self.batches.per_epoch)
+        tables[..., 0] = plan.schedule((self.step + 0.5) / plan.steps) * decay * plan.learning_rate
+        tables[0, :, 1] = plan.reg
+        tables[..., 2:] = plan.rule.constants(self.step + 1)
+        return tables
+
+    def _record(self, name: str, columns: np.ndarray) -> None:
+        self.history[name] = np.hstack([self.history[name], columns])
+
+    def _zeros(self, name: str, count: int) -> list[Array]:
+        param = self.model.params[name]
+        return [namespace(param).zeros_like(param) for _ in range(count)]
+
+    def _arrays(self) -> dict[str, Array]:
+        arrays = dict(self.model.params)
+        arrays |= {f"best.{name}": best for name, best in self._best.items()}
+        for name, moments in self._moments.items():
+            arrays |= {f"moment{i}.{name}": moment for i, moment in enumerate(moments)}
+        return arrays

@@ -1,0 +1,85 @@
+"""How many threads shoal uses, and how it shares them with BLAS."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads the BLAS of NumPy and of SciPy, for the controller to find)
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_lock = threading.Lock()
+_limits: list[int] = []  # one entry for each open `limit_threads` block, in any thread
+_original = ExitStack()  # puts back what BLAS had before the first of them
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _cores() -> int:
+    return cpu_count()  # unlike os.cpu_count, this heeds affinity and a container's quota
+
+
+def thread_count() -> int:
+    """The least of the usable cores, BLAS's own limit and any `limit_threads` in force."""
+    return min([_cores(), *_limits, *(library.num_threads for library in _blas().lib_controllers)])
+
+
+@contextmanager
+def limit_threads(count: int | None = None) -> Iterator[None]:
+    """Use at most `count` threads inside the block; with None, at most the usable cores.
+
+    BLAS has one limit for the whole process, so blocks that overlap in several threads share the
+    lowest, and the last to end restores the original.
+    """
+    if count is not None and count < 1:
+        raise ValueError(f"threads={count}; use 1 or more")
+    with _lock:
+        _limits.append(limit := min(count or _cores(), thread_count()))
+        restore = _blas().limit(limits=limit)
+        if len(_limits) == 1:
+            _original.enter_context(restore)
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.remove(limit)
+            if _limits:
+                _blas().limit(limits=min(_limits))
+            else:
+                _original.close()
+
+
+def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield `function(item)` in order, computed on all threads, each with single-threaded BLAS.
+
+    BLAS rounds differently on more threads; work cut into fixed pieces and run here does not.
+    """
+    workers = min(thread_count(), len(items))
+    with limit_threads(1):
+        if workers <= 1:
+            yield from map(function, items)
+        else:
+            with ThreadPoolExecutor(workers) as pool:
+                yield from pool.map(function, items)
+
+
+def run_threads(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """`map_threads` for a function that writes its result in place."""
+    for _ in map_threads(function, items):
+        pass
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Cut range(count) into nearly equal slices of at most `size` (and at least one) items."""
+    parts = -(-count // max(size, 1))
+    return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]

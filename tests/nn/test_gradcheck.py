@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from shoal import check_gradient
+from shoal.nn.losses import svm_loss
+
+x = np.linspace(-2, 3, 12).reshape(3, 4)
+
+
+def waves(x):
+    return np.sin(x).sum()
+
+
+def test_a_right_gradient_passes_and_leaves_x_alone():
+    single = x.astype(np.float32)
+    single.flags.writeable = False
+    result = check_gradient(waves, single, np.cos(single.astype(float)))
+    assert (result.passed, result.checked, result.kinks) == (True, 12, 0)
+
+
+def test_a_gradient_a_thousandth_off_in_one_place_fails_there():
+    grad = np.cos(x)
+    grad[1, 2] *= 1.001
+    result = check_gradient(waves, x, grad)
+    assert not result
+    assert result.worst == (1, 2)
+    assert result.error == pytest.approx(5e-4, rel=0.01)
+
+
+def test_kinks_are_skipped_and_counted_but_excuse_nothing_else():
+    x = np.array([0, 3e-6, -1, 2])
+    result = check_gradient(lambda x: np.maximum(x, 0).sum(), x, x > 0)
+    assert (result.passed, result.checked, result.kinks) == (True, 2, 2)
+    assert not check_gradient(lambda x: np.maximum(x, 0).sum(), x, 1.001 * (x > 0))
+
+
+def test_a_hinge_exactly_at_its_margin_is_a_kink():
+    scores, y = np.array([[1.0, 0.0, 0.5]]), np.array([0])
+    result = check_gradient(lambda s: svm_loss(s, y)[0], scores, svm_loss(scores, y)[1])
+    assert (result.passed, result.kinks) == (True, 2)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 0])
+def test_a_gradient_of_nan_infinity_or_zero_fails(bad):
+    assert not check_gradient(waves, x, np.full_like(x, bad))
+
+
+def test_a_sample_checks_so_many_coordinates():
+    assert check_gradient(waves, x, np.cos(x), samples=5).checked == 5
+
+
+def test_a_transposed_gradient_is_refused():
+    with pytest.raises(ValueError, match=r"\(4, 3\).*\(3, 4\)"):
+        check_gradient(waves, x, np.cos(x).T)
