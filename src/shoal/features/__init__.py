@@ -1,0 +1,5 @@
+"""What is computed from the input before a classifier sees it."""
+
+from shoal.features.pca import PCA
+
+__all__ = ["PCA"]

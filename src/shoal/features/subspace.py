@@ -1,0 +1,40 @@
+"""The directions of largest variance, by subspace iteration."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+from scipy.linalg import qr
+
+from shoal.threads import blocks, limit_threads, map_threads
+
+Part = TypeVar("Part")
+
+
+def orthonormal(columns: np.ndarray) -> np.ndarray:
+    """An orthonormal basis whose first j columns span the first j given, for each j."""
+    with limit_threads(1):
+        return qr(columns, mode="economic", check_finite=False)[0]
+
+
+def iterate(
+    read: Callable[[Part], np.ndarray], parts: Sequence[Part], axes: np.ndarray
+) -> np.ndarray:
+    """One step toward the leading axes: orthonormalise XᵀX · axes.  (D, r) -> (D, r)
+
+    X is the centred rows that `read` returns for the parts.
+    """
+
+    def multiply(part: Part) -> np.ndarray:
+        x = read(part)
+        return (x @ axes).T @ x
+
+    return orthonormal(sum(map_threads(multiply, parts), np.zeros_like(axes.T)).T)
+
+
+def leading_axes(sample: np.ndarray, count: int, iterations: int, seed: int) -> np.ndarray:
+    """`count` orthonormal columns near the span of a centred sample's leading axes.  (D, count)"""
+    axes = np.random.default_rng(seed).standard_normal((sample.shape[1], count), np.float32)
+    for _ in range(iterations):
+        axes = iterate(sample.__getitem__, blocks(len(sample), -(-len(sample) // 4)), axes)
+    return axes

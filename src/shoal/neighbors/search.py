@@ -1,0 +1,116 @@
+"""Exact search: bound every distance cheaply, then verify what the bound cannot exclude."""
+
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from shoal.neighbors import distances
+from shoal.neighbors.euclidean import AXES, EuclideanBound
+from shoal.neighbors.manhattan import ManhattanBound
+from shoal.neighbors.verify import NOBODY, sort_heaps, verify
+from shoal.threads import blocks, limit_threads, run_threads, thread_count
+
+METRICS = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
+TILE_BOUNDS = 2**22  # bounds that a thread holds at a time
+FEW_QUERIES = 4  # so few are quicker to verify against every row than to bound
+
+
+class Neighbors(NamedTuple):
+    """Each query's k nearest rows, nearest first.  (Q, k), (Q, k)"""
+
+    distances: np.ndarray
+    indices: np.ndarray
+
+
+class Bound(Protocol):
+    """`fill`'s values plus `prepare`'s offsets never exceed `unit` times the true distances."""
+
+    unit: float
+    tile_rows: int
+
+    def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None: ...
+
+
+class NoBound:
+    """Excludes nothing, which makes the search brute force."""
+
+    unit, tile_rows = 1.0, 4096
+
+    def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return queries, np.full(len(queries), -np.inf)
+
+    def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
+        out[:] = 0
+
+
+class Index:
+    """Searches `rows` (N, D), which it does not copy. A bound is built when it first pays."""
+
+    def __init__(self, rows: np.ndarray, metric: str) -> None:
+        self.rows, self.metric = rows, metric
+
+    def search(self, queries: np.ndarray, k: int, bound: Bound | None = None) -> Neighbors:
+        """What brute force would return, whichever bound is used; ties go to the lower index."""
+        bound = bound or self.choose_bound(queries, k)
+        shape = len(queries), k
+        found = Neighbors(np.full(shape, np.inf), np.full(shape, NOBODY))
+        # The first tile must fill the heaps.
+        tiles = blocks(len(self.rows), max(bound.tile_rows, 8 * k))
+        widest = max(tile.stop - tile.start for tile in tiles)
+
+        def search_block(block: slice) -> None:
+            heaps, some = (found.distances[block], found.indices[block]), queries[block]
+            sketch, offsets = bound.prepare(some)
+            buffer = np.empty(len(some) * widest, np.float32)
+            for tile in tiles:
+                rows = self.rows[tile]
+                bounds = buffer[: len(some) * len(rows)].reshape(len(some), -1)
+                bound.fill(sketch, tile, bounds)
+                metric = METRICS[self.metric]
+                verify(bounds, offsets, bound.unit, some, rows, tile.start, metric, *heaps)
+            sort_heaps(*heaps)
+
+        run_threads(search_block, self._query_blocks(len(queries), widest))
+        if self.metric == "l2":
+            np.sqrt(found.distances, out=found.distances)
+        return found
+
+    def choose_bound(self, queries: np.ndarray, k: int) -> Bound:
+        """The bound that should make this search quickest."""
+        if len(queries) <= FEW_QUERIES:
+            return NoBound()
+        if self.metric == "l1":
+            return self._manhattan
+        # The costs of the two searches, in multiplications for each pair of a query and a row.
+        (n, width), q = self.rows.shape, len(queries)
+        projecting = AXES * (1 + width / q + width / n + 4 * width * min(2048, n / 4) / (q * n))
+        if projecting < 0.6 * width:
+            projected = self._projected
+            with limit_threads(1):
+                share = self._euclidean.share_visited(projected, queries, k)
+            if projecting + share * 6 * self.rows.itemsize * width < 0.9 * width:
+                _ = projected.sketches  # built here, on all threads
+                return projected
+        return self._euclidean
+
+    def _query_blocks(self, count: int, tile_rows: int) -> list[slice]:
+        """Blocks within the memory bound, and as many for each thread."""
+        threads = thread_count() if count * self.rows.size > 2**22 else 1
+        most = max(TILE_BOUNDS // max(tile_rows, self.rows.shape[1]), 1)
+        rounds = -(-count // (most * threads))
+        return blocks(count, -(-count // (rounds * threads)))
+
+    @cached_property
+    def _manhattan(self) -> ManhattanBound:
+        return ManhattanBound(self.rows)
+
+    @cached_property
+    def _euclidean(self) -> EuclideanBound:
+        return EuclideanBound(self.rows, cosine=self.metric == "cosine")
+
+    @cached_property
+    def _projected(self) -> EuclideanBound:
+        return self._euclidean.projected()

@@ -1,0 +1,25 @@
+"""From neighbours to each class's share of the vote."""
+
+import numpy as np
+
+WEIGHTS = ("uniform", "distance", "exp")
+
+
+def vote(
+    distances: np.ndarray, labels: np.ndarray, n_classes: int, weights: str, temperature: float
+) -> np.ndarray:
+    """Shares of the vote, from neighbours sorted nearest first.  (Q, k), (Q, k) -> (Q, C)
+
+    "distance" weighs by 1 / distance, and lets exact matches decide alone. "exp" weighs by
+    exp(similarity / temperature), where the similarity is the cosine or else minus the distance.
+    """
+    nearest = distances[:, :1]  # weights are relative to its own, so none overflows
+    if weights == "distance":
+        weight = np.divide(nearest, distances, out=np.ones_like(distances), where=distances > 0)
+    elif weights == "exp":
+        weight = np.exp((nearest - distances) / temperature)
+    else:
+        weight = np.ones_like(distances)
+    cells = labels + n_classes * np.arange(len(labels))[:, None]
+    totals = np.bincount(cells.ravel(), weight.ravel(), minlength=len(labels) * n_classes)
+    return totals.reshape(-1, n_classes) / weight.sum(axis=1, keepdims=True)

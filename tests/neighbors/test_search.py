@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from shoal.features.subspace import orthonormal
+from shoal.neighbors import METRICS, Index, vote
+from shoal.neighbors.euclidean import EuclideanBound
+from shoal.neighbors.manhattan import ManhattanBound
+from shoal.neighbors.search import NoBound
+
+SCIPY = {"l2": "euclidean", "l1": "cityblock", "cosine": "cosine"}
+
+
+def brute_force(rows, queries, metric):
+    return np.nan_to_num(cdist(queries.astype(float), rows.astype(float), SCIPY[metric]), nan=1)
+
+
+def every_bound(rows, metric):
+    if metric == "l1":
+        return [NoBound(), ManhattanBound(rows)]
+    centred = rows - rows.mean(axis=0, dtype=float)
+    axes = orthonormal(np.linalg.svd(centred)[2][: rows.shape[1] // 2 + 1].T).astype(np.float32)
+    return [NoBound(), *(EuclideanBound(rows, metric == "cosine", a) for a in (None, axes))]
+
+
+@st.composite
+def problems(draw, kinds):
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    n, width = draw(st.integers(1, 300)), draw(st.sampled_from([1, 2, 7, 40, 300]))
+    shape = n + 6, width
+    values = {
+        "ties": lambda: rng.integers(0, 3, shape, np.uint8),
+        "bytes": lambda: rng.integers(0, 256, shape, np.uint8),
+        "whole floats": lambda: rng.integers(-3, 3, shape).astype(np.float32),
+        "offset": lambda: (1e4 + rng.standard_normal(shape)).astype(np.float32),
+        "tiny": lambda: (1e-30 * rng.standard_normal(shape)).astype(np.float32),
+        "wild": lambda: rng.standard_normal(shape) * 10.0 ** rng.integers(-20, 30, (n + 6, 1)),
+        "clumps": lambda: 1e6 * rng.integers(0, 2, (n + 6, 1)) + 1e-3 * rng.random(shape),
+    }[draw(st.sampled_from(kinds))]()
+    values[-1] = values[0]
+    return values[:n], values[n:], draw(st.integers(1, min(n, 30)))
+
+
+@given(problems(["ties", "bytes", "whole floats"]), st.sampled_from(["l2", "l1"]))
+def test_every_bound_returns_what_brute_force_returns_ties_included(problem, metric):
+    rows, queries, k = problem
+    expected = np.argsort(brute_force(rows, queries, metric), axis=1, kind="stable")[:, :k]
+    for bound in every_bound(rows, metric):
+        bound.tile_rows = 70
+        assert_array_equal(Index(rows, metric).search(queries, k, bound).indices, expected)
+
+
+@given(problems(["ties", "bytes", "offset", "tiny", "wild", "clumps"]), st.sampled_from([*METRICS]))
+def test_no_bound_changes_the_answer_on_awkward_numbers(problem, metric):
+    rows, queries, k = problem
+    plain, *others = (Index(rows, metric).search(queries, k, b) for b in every_bound(rows, metric))
+    expected = np.sort(brute_force(rows, queries, metric), axis=1)[:, :k]
+    assert_allclose(plain.distances, expected, rtol=1e-10, atol=1e-13 * (metric == "cosine"))
+    for found in others:
+        assert_array_equal(found.indices, plain.indices)
+        assert_array_equal(found.distances, plain.distances)
+
+
+@given(problems(["bytes", "offset", "tiny", "wild", "clumps"]), st.sampled_from([*METRICS]))
+def test_a_bound_never_exceeds_the_distance(problem, metric):
+    rows, queries, _ = problem
+    exact = brute_force(rows, queries, metric) ** (2 if metric == "l2" else 1)
+    for bound in every_bound(rows, metric):
+        sketch, offsets = bound.prepare(queries)
+        out = np.empty(exact.shape, np.float32)
+        bound.fill(sketch, slice(0, len(rows)), out)
+        assert (out + offsets[:, None] <= bound.unit * exact).all()
+
+
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_projection_is_chosen_only_where_it_prunes(metric):
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal((5000, 1500), np.float32)
+    smooth = 0.1 * noise + noise[:, :20] @ noise[:20]
+    assert Index(noise[:4000], metric).choose_bound(noise[4000:], 5).axes is None
+    index = Index(smooth[:4000], metric)
+    assert index.choose_bound(smooth[4000:], 5).axes is not None
+    expected = np.argsort(brute_force(smooth[:4000], smooth[-40:], metric), axis=1)[:, :5]
+    assert_array_equal(index.search(smooth[4000:], 5).indices[-40:], expected)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_large_images_do_not_overflow_integer_sums(metric):
+    rows = np.full((6, 200_003), 255, np.uint8)
+    rows[1], rows[2, ::2] = 1, 0
+    found = Index(rows, metric).search(rows, 6)
+    assert_allclose(found.distances, np.sort(brute_force(rows, rows, metric)), atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_float_queries_search_byte_rows_beyond_their_range(metric):
+    rng = np.random.default_rng(0)
+    rows, queries = rng.integers(0, 256, (200, 9), np.uint8), rng.normal(100, 300, (20, 9))
+    expected = np.argsort(brute_force(rows, queries, metric), axis=1)[:, :4]
+    assert_array_equal(Index(rows, metric).search(queries, 4).indices, expected)
+
+
+def test_votes_follow_their_formulas():
+    distances, labels = np.array([[0.1, 0.2, 0.4]]), np.array([[1, 0, 0]])
+    for weights, each in (
+        ("uniform", np.ones(3)),
+        ("distance", 1 / distances[0]),
+        ("exp", np.exp((1 - distances[0]) / 0.07)),
+    ):
+        expected = np.array([[each[1] + each[2], each[0], 0]]) / each.sum()
+        assert_allclose(vote(distances, labels, 3, weights, 0.07), expected)
+
+
+def test_votes_survive_exact_matches_and_huge_distances():
+    labels = np.array([[1, 2, 0]])
+    assert vote(np.array([[0, 0, 1.0]]), labels, 3, "distance", 1).tolist() == [[0, 0.5, 0.5]]
+    assert vote(np.array([[1e4, 2e4, 3e4]]), labels, 3, "exp", 0.07).tolist() == [[0, 1, 0]]
