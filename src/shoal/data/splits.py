@@ -1,0 +1,39 @@
+"""Seeded, stratified splits that keep related rows on one side."""
+
+import hashlib
+
+import numpy as np
+
+
+def copy_ids(X: np.ndarray) -> np.ndarray:
+    """For each row, the index of the first row that is identical to it."""
+    first: dict[bytes, int] = {}
+    digests = (hashlib.sha256(np.ascontiguousarray(row).data).digest() for row in X)
+    return np.array([first.setdefault(digest, i) for i, digest in enumerate(digests)], np.intp)
+
+
+def split(
+    y: np.ndarray, share: float, seed: int, groups: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that stay, and about `share` of each class that is held out.
+
+    Rows with equal `groups` go together, counted under the class of the first. Every class keeps
+    something to train on, so a class with one member stays.
+    """
+    groups = np.arange(len(y)) if groups is None else groups
+    _, first, member_of, sizes = np.unique(groups, True, True, True)
+    shuffled = np.random.default_rng(seed).permutation(len(first))
+    order = shuffled[np.argsort(y[first[shuffled]], kind="stable")]
+    held, owed = np.zeros(len(first), bool), 0.0
+    for units in np.split(order, np.flatnonzero(np.diff(y[first[order]])) + 1):
+        taken = np.cumsum(np.r_[0, sizes[units]])
+        wanted = share * taken[-1]
+        count = np.abs(taken[:-1] - (wanted + owed)).argmin()
+        held[units[:count]] = True
+        owed = np.clip(owed + wanted - taken[count], -1, 1)  # small classes take turns
+    if not held.any():
+        raise ValueError(
+            f"{len(y)} rows in {len(np.unique(y))} classes are too few to hold some out; "
+            "give at least five different examples of some class"
+        )
+    return np.flatnonzero(~held[member_of]), np.flatnonzero(held[member_of])

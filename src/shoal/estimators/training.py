@@ -1,0 +1,142 @@
+"""Training a group of nets as one stack: from their settings and examples to the Solver."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from shoal.arrays import sample_rows
+from shoal.estimators.base import Outcome, Stretch
+from shoal.estimators.examples import Examples
+from shoal.features.scaling import Scaler, row_blocks
+from shoal.nn import DivergenceError, Network, Solver
+from shoal.nn.batches import Batches
+from shoal.nn.network import initial_params
+from shoal.nn.schedules import SCHEDULES
+from shoal.nn.solver import Plan
+from shoal.nn.updates import RULES
+from shoal.threads import limit_threads, map_threads
+
+LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
+TRAIN_ACCURACY_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The settings that the models of a stack must have in common."""
+
+    hidden: tuple[int, ...]
+    activation: str
+    loss: str
+    optimizer: str
+    schedule: str
+    epochs: int | None
+    batch_size: int | None
+    scaling: str
+    seed: int
+
+    def batch_rows(self, n_rows: int) -> int:
+        return min(self.batch_size or int(np.clip(n_rows // 3200 * 64, 64, 256)), n_rows)
+
+    def steps(self, per_epoch: int) -> int:
+        return per_epoch * (self.epochs or max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / per_epoch)))
+
+    def training_bytes(self, n_rows: int, n_features: int, n_classes: int) -> int:
+        """For one model: weights, gradients, the best weights, the rule's state, activations."""
+        sizes = (n_features, *self.hidden, n_classes)
+        weights = sum(a * b for a, b in pairwise(sizes)) * (3 + RULES[self.optimizer].kept)
+        return 4 * (weights + 4 * self.batch_rows(n_rows) * sum(sizes[1:]))
+
+
+@dataclass(frozen=True)
+class Own:
+    """The settings in which the models of a stack may differ. None asks for a suitable value."""
+
+    learning_rate: float | None
+    lr_decay: float
+    reg: float | None
+    dropout: float
+    weight_scale: float | None
+
+    def rate(self, shared: Shared, n_features: int) -> float:
+        """A step moves a score by the sum over all inputs, so the rate falls with their number."""
+        if self.learning_rate is not None:
+            return self.learning_rate
+        rate = min(1.5 / n_features, 0.01) if shared.hidden else min(3 / n_features, 0.1)
+        return rate * {"sgd": 20, "sgd_momentum": 4}.get(shared.optimizer, 1)
+
+    def regularisation(self, shared: Shared) -> float:
+        if self.reg is not None:
+            return self.reg
+        return 1e-4 if RULES[shared.optimizer].penalizes else 0.05
+
+
+def train_stack(
+    shared: Shared, owns: Sequence[Own], train: Examples, val: Examples | None, stretch: Stretch
+) -> list[Outcome]:
+    """Train one model for each of `owns`. A finished state has parameters, scaling and history."""
+    width = train.X.shape[1]
+    scaler = Scaler.fit(train.X, train.rows, shared.scaling)
+    sizes = (width, *shared.hidden, len(train.classes))
+    params = initial_params(sizes, [own.weight_scale for own in owns], shared.seed)
+    dropout = [own.dropout for own in owns]
+    network = Network(params, shared.activation, shared.loss, dropout, shared.seed)
+    buffer = np.empty((shared.batch_rows(len(train)), width), np.float32)
+    batches = Batches(
+        lambda rows, step: scaler.apply(train.X, rows, buffer),
+        train.y,
+        train.rows,
+        len(buffer),
+        shared.seed,
+    )
+    plan = Plan(
+        RULES[shared.optimizer],
+        shared.steps(batches.per_epoch),
+        learning_rate=[own.rate(shared, width) for own in owns],
+        reg=[own.regularisation(shared) for own in owns],
+        lr_decay=[own.lr_decay for own in owns],
+        schedule=SCHEDULES[shared.schedule],
+    )
+
+    def accuracy(examples: Examples) -> np.ndarray:
+        predicted = scores(network, scaler, examples.X, examples.rows).argmax(axis=-1)
+        return np.mean(predicted == examples.labels, axis=-1)
+
+    some = train.only(sample_rows(train.rows, TRAIN_ACCURACY_ROWS, shared.seed))
+    # A fold's held-out rows only give its score; they must not choose its weights too.
+    guide = None if val is None or val.held_out else val
+    measure = (lambda: (accuracy(some), accuracy(guide))) if guide else None
+    solver = Solver(network, batches, plan, measure)
+    if stretch.states:
+        solver.restore(stretch.states)
+    start = solver.step
+    end = plan.steps if stretch.until == 1 else int(stretch.until * plan.steps)
+    with limit_threads():
+        solver.run(end, lambda step: stretch.progress((step - start) / (end - start)))
+    accuracies = np.full(len(owns), np.nan) if val is None else accuracy(val)
+    return [_outcome(solver, scaler, model, score) for model, score in enumerate(accuracies)]
+
+
+def _outcome(solver: Solver, scaler: Scaler, model: int, score: float) -> Outcome:
+    if solver.diverged[model]:
+        return Outcome(error=DivergenceError(solver.explain_divergence(model)))
+    if solver.step < solver.plan.steps:
+        return Outcome(score, solver.save(model), finished=False)
+    state = {"mean": scaler.mean, "scale": scaler.scale}
+    state |= {f"params.{name}": array[model] for name, array in solver.model.params.items()}
+    state |= {f"history.{name}": array[model] for name, array in solver.history.items()}
+    return Outcome(score, state)
+
+
+def scores(network: Network, scaler: Scaler, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The network's scores for X[rows], a block at a time.  (M, N, C)"""
+    params = network.params
+    widest = max(X.shape[1], *(array.size for name, array in params.items() if name[0] == "b"))
+
+    def score(part: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
+            return network.scores(scaler(X, part, params["W1"].dtype))
+
+    return np.concatenate(list(map_threads(score, row_blocks(rows, widest))), axis=1)
