@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_crew = threading.local()
 _lock = threading.Lock()
 _limits: list[int] = []  # one entry for each open `limit_threads` block, in any thread
 _original = ExitStack()  # puts back what BLAS had before the first of them
@@ -64,7 +66,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
 
     BLAS rounds differently on more threads; work cut into fixed pieces and run here does not.
     """
-    workers = min(thread_count(), len(items))
+    workers = min(max(thread_count(), len(getattr(_crew, "helpers", [])) + 1), len(items))
     with limit_threads(1):
         if workers <= 1:
             yield from map(function, items)
@@ -77,6 +79,35 @@ def run_threads(function: Callable[[Item], object], items: Sequence[Item]) -> No
     """`map_threads` for a function that writes its result in place."""
     for _ in map_threads(function, items):
         pass
+
+
+@contextmanager
+def crew() -> Iterator[None]:
+    """Keep threads at hand for this thread's calls of `divide`, in place of BLAS's own.
+
+    They can share the loops between products too, and do not spin when the machine is busy.
+    """
+    count = thread_count()
+    with limit_threads(1), ExitStack() as stack:
+        # A pool for each helper, so that a part meets the same core's cache every time.
+        _crew.helpers = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(count - 1)]
+        try:
+            yield
+        finally:
+            _crew.helpers = []
+
+
+def divide(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
+    """Call `function` on at most `most` parts of range(length), on the `crew` if there is one."""
+    helpers = getattr(_crew, "helpers", [])[: max(most - 1, 0)]
+    if not helpers:
+        return [function(slice(0, length))]
+    own, *others = blocks(length, -(-length // (len(helpers) + 1)))
+    pending = [
+        helper.submit(copy_context().run, function, part)  # NumPy's error state goes along
+        for helper, part in zip(helpers, others, strict=False)
+    ]
+    return [function(own), *(future.result() for future in pending)]
 
 
 def blocks(count: int, size: int) -> list[slice]:

@@ -17,7 +17,7 @@ from shoal.nn.network import initial_params
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import Plan
 from shoal.nn.updates import RULES
-from shoal.threads import limit_threads, map_threads
+from shoal.threads import map_threads
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 TRAIN_ACCURACY_ROWS = 1000
@@ -113,8 +113,7 @@ def train_stack(
         solver.restore(stretch.states)
     start = solver.step
     end = plan.steps if stretch.until == 1 else int(stretch.until * plan.steps)
-    with limit_threads():
-        solver.run(end, lambda step: stretch.progress((step - start) / (end - start)))
+    solver.run(end, lambda step: stretch.progress((step - start) / (end - start)))
     accuracies = np.full(len(owns), np.nan) if val is None else accuracy(val)
     return [_outcome(solver, scaler, model, score) for model, score in enumerate(accuracies)]
 

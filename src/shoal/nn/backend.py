@@ -6,7 +6,8 @@ Everything else in `nn` is written against the Array API and the few functions h
 import inspect
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import iadd
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,8 +15,12 @@ from array_api_compat import array_namespace
 from numba.extending import overload, register_jitable
 
 from shoal.compiled import kernel
+from shoal.threads import divide
 
 Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
+
+# The least work that repays waking a thread: multiplications in a product, values in a loop.
+THREAD_PRODUCTS, THREAD_VALUES = 2**23, 2**17
 
 
 def namespace(x: Array) -> Any:
@@ -59,26 +64,45 @@ def product(a: Array, b: Array) -> Array:
     """
     if a.ndim == 2 and b.ndim == 3:
         models, inner, width = b.shape
-        tall = b.mT.reshape(models * width, inner) @ a.mT
+        tall = _matmul(b.mT.reshape(models * width, inner), a.mT)
         return tall.reshape(models, width, -1).mT
-    return (b.mT @ a.mT).mT
+    return _matmul(b.mT, a.mT).mT
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    """a @ b. NumPy's is divided among threads along its longest side."""
+    (height, inner), width = a.shape[-2:], b.shape[-1]
+    most = height * inner * width // THREAD_PRODUCTS
+    if most < 2 or not isinstance(a, np.ndarray):
+        return a @ b
+    if inner > max(height, width):
+        return reduce(iadd, divide(lambda part: a[..., part] @ b[..., part, :], inner, most))
+    out = np.empty((*a.shape[:-1], width), np.result_type(a, b))
+    if height > width:
+        divide(lambda part: np.matmul(a[..., part, :], b, out=out[..., part, :]), height, most)
+    else:
+        divide(lambda part: np.matmul(a, b[..., part], out=out[..., part]), width, most)
+    return out
 
 
 def gather(X: Array, rows: np.ndarray, mean: Array, scale: Array, out: Array) -> Array:
     """(X[rows] − mean) · scale in one pass, written to the first rows of `out`."""
     out = out[: len(rows)]
     if isinstance(X, np.ndarray):
-        _gather(X, rows, mean, scale, out)
+        most = out.size // THREAD_VALUES
+        divide(
+            lambda part: _gather(X, rows, part.start, mean[part], scale[part], out), len(mean), most
+        )
     else:
         out[...] = (X[beside(rows, X)] - mean) * scale
     return out
 
 
 @kernel
-def _gather(X: Array, rows: Array, mean: Array, scale: Array, out: Array) -> None:
+def _gather(X: Array, rows: Array, start: int, mean: Array, scale: Array, out: Array) -> None:
     for i in range(len(rows)):
-        source, target = X[rows[i]], out[i]
-        for j in range(len(source)):
+        source, target = X[rows[i], start:], out[i, start:]
+        for j in range(len(mean)):
             target[j] = (source[j] - mean[j]) * scale[j]
 
 

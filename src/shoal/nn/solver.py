@@ -10,6 +10,7 @@ from shoal.nn.backend import Array, Step, like, namespace, to_numpy, update
 from shoal.nn.batches import Batches
 from shoal.nn.schedules import constant
 from shoal.nn.updates import Rule
+from shoal.threads import crew
 
 BLOWN_UP = 1e6  # a loss this many times the first one has diverged
 WATCH_EVERY = 50  # steps between looks at the loss; a look makes a GPU wait
@@ -75,7 +76,7 @@ class Solver:
         until = self.plan.steps if until is None else until
         losses = []
         # Values are tested in place of floating-point flags, which some BLAS raise falsely.
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), crew():
             while self.step < until:
                 losses.append(self._advance())
                 epoch_ended = self.step % self.batches.per_epoch == 0

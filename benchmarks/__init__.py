@@ -1,0 +1,1 @@
+"""shoal beside its peers. `docs/benchmarks.md` gives the method and the figures."""

@@ -1,0 +1,56 @@
+"""What people use today, each written the fast way. Peers get float32 input, ready to use."""
+
+from itertools import pairwise
+
+import faiss
+import numpy as np
+import torch
+
+
+def faiss_search(rows: np.ndarray, queries: np.ndarray, k: int, metric: str = "l2") -> np.ndarray:
+    if metric == "cosine":
+        rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    kind = {"l2": faiss.METRIC_L2, "l1": faiss.METRIC_L1, "cosine": faiss.METRIC_INNER_PRODUCT}
+    return faiss.knn(queries, rows, k, metric=kind[metric])[1]
+
+
+def numpy_search(rows: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
+    half_norms, found = np.einsum("ij,ij->i", rows, rows) / 2, []
+    for start in range(0, len(queries), 1000):
+        scores = queries[start : start + 1000] @ rows.T
+        np.subtract(half_norms, scores, out=scores)
+        best = np.argpartition(scores, k, axis=1)[:, :k]
+        found.append(np.take_along_axis(best, np.take_along_axis(scores, best, 1).argsort(1), 1))
+    return np.vstack(found)
+
+
+def torch_run(
+    data: tuple[torch.Tensor, ...],
+    hidden: tuple[int, ...],
+    learning_rate: float,
+    reg: float,
+    epochs: int,
+) -> float:
+    """The course's training in PyTorch, with fused SGD; returns the best validation accuracy."""
+    X, y, X_val, y_val = data
+    torch.manual_seed(0)
+    linears = [torch.nn.Linear(a, b) for a, b in pairwise((X.shape[1], *hidden, 10))]
+    for linear in linears:
+        torch.nn.init.normal_(linear.weight, std=1e-3)
+        torch.nn.init.zeros_(linear.bias)
+    net = torch.nn.Sequential(*[m for layer in linears for m in (layer, torch.nn.ReLU(True))][:-1])
+    groups = [
+        {"params": [linear.weight for linear in linears], "weight_decay": reg},
+        {"params": [linear.bias for linear in linears]},
+    ]
+    optimizer = torch.optim.SGD(groups, learning_rate, fused=True)
+    decay, best = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.95), 0.0
+    for _ in range(epochs):
+        for rows in torch.randperm(len(X)).split(200):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(net(X.index_select(0, rows)), y[rows]).backward()
+            optimizer.step()
+        decay.step()
+        with torch.no_grad():
+            best = max(best, (net(X_val).argmax(1) == y_val).float().mean().item())
+    return best
