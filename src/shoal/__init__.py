@@ -4,15 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shoal.data import Dataset as Dataset
-    from shoal.data import load_data as load_data
+    from shoal.data.dataset import Dataset as Dataset
+    from shoal.data.load import load_data as load_data
     from shoal.estimators import KNNClassifier as KNNClassifier
     from shoal.estimators import LinearClassifier as LinearClassifier
     from shoal.estimators import Model as Model
     from shoal.estimators import NetClassifier as NetClassifier
     from shoal.estimators import load_model as load_model
     from shoal.estimators import save_model as save_model
+    from shoal.features import HOG as HOG
     from shoal.features import PCA as PCA
+    from shoal.features import ColorHistogram as ColorHistogram
+    from shoal.features import Patches as Patches
+    from shoal.features import Pretrained as Pretrained
     from shoal.nn import check_gradient as check_gradient
     from shoal.threads import limit_threads as limit_threads
     from shoal.tuning import Sweep as Sweep
@@ -21,16 +25,20 @@ __version__ = "0.1.0"
 
 # Importing scikit-learn takes a second, so each name is imported when it is first used.
 _HOMES = {
-    "Dataset": "data",
+    "ColorHistogram": "features",
+    "Dataset": "data.dataset",
+    "HOG": "features",
     "KNNClassifier": "estimators",
     "LinearClassifier": "estimators",
     "Model": "estimators",
     "NetClassifier": "estimators",
     "PCA": "features",
+    "Patches": "features",
+    "Pretrained": "features",
     "Sweep": "tuning",
     "check_gradient": "nn",
     "limit_threads": "threads",
-    "load_data": "data",
+    "load_data": "data.load",
     "load_model": "estimators",
     "save_model": "estimators",
 }

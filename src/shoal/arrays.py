@@ -1,7 +1,5 @@
 """Users' arrays, checked once at the public edge."""
 
-import hashlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,7 +36,9 @@ def as_rows(estimator: BaseEstimator, X: Any, *, fitting: bool = False) -> np.nd
         ensure_all_finite=False,
     )
     if fitting:
+        some = X[:: len(X) // 256 + 1]
         estimator.input_shape_ = shape or X.shape[1:]
+        estimator.input_range_ = float(some.min()), float(some.max())
     else:
         _check_layout(shape, estimator.input_shape_)
     if X.dtype != np.uint8 and (row := _first_bad_row(X)) >= 0:
@@ -75,13 +75,3 @@ def float_type(X: np.ndarray) -> type[np.floating]:
 def sample_rows(rows: ArrayLike, count: int, seed: int) -> np.ndarray:
     """At most `count` of `rows`, drawn at random and sorted, so that memory is read in order."""
     return np.sort(np.random.default_rng(seed).permutation(np.asarray(rows))[:count])
-
-
-def fingerprint(arrays: Iterable[np.ndarray]) -> str:
-    """A digest that changes with any value, shape or type."""
-    digest = hashlib.sha256()
-    for array in arrays:
-        values = array.astype(str) if array.dtype == object else array
-        digest.update(f"{values.dtype.str}{values.shape}".encode())
-        digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:32]

@@ -20,6 +20,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"{name}={value!r}; use a whole number, {least} or more")
 
 
+def check_flag(name: str, value: Any) -> None:
+    if value not in (False, True):
+        raise ValueError(f"{name}={value!r}; use False or True")
+
+
 def check_positive(name: str, value: Any) -> None:
     if not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise ValueError(f"{name}={value!r}; use a number above 0")

@@ -66,7 +66,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
 
     BLAS rounds differently on more threads; work cut into fixed pieces and run here does not.
     """
-    workers = min(max(thread_count(), len(getattr(_crew, "helpers", [])) + 1), len(items))
+    workers = min(thread_count(), len(items))
     with limit_threads(1):
         if workers <= 1:
             yield from map(function, items)

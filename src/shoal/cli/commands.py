@@ -1,17 +1,30 @@
-"""The commands."""
+"""The commands and their options. Each hands over to `jobs`, which is slow to import."""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from shoal import __version__
-from shoal.cli.options import Data, Json, ModelName, Out, Overwrite, Seed, Threads
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from shoal.workflows.train import Run
+from shoal.cli.options import (
+    Backbone,
+    Common,
+    Data,
+    Features,
+    Group,
+    Json,
+    Label,
+    ModelFile,
+    ModelName,
+    Out,
+    Overwrite,
+    Reading,
+    Seed,
+    Size,
+    SkipBad,
+    Threads,
+)
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -31,6 +44,15 @@ def train(
         list[ModelName] | None,
         Option(metavar="KIND", help="Only knn, softmax, svm or net; may be repeated."),
     ] = None,
+    features: Features = None,
+    effort: Annotated[
+        Literal["quick", "standard", "thorough"], Option(help="How large the recipes are.")
+    ] = "standard",
+    backbone: Backbone = None,
+    size: Size = None,
+    label: Label = None,
+    group: Group = None,
+    skip_bad: SkipBad = False,
     out: Out = None,
     overwrite: Overwrite = False,
     seed: Seed = 0,
@@ -38,21 +60,10 @@ def train(
     json: Json = False,
 ) -> None:
     """Tune and train each kind of model, compare them, and save the best."""
-    from shoal.cli.terminal import progress_bars, say
-    from shoal.data import load_data
-    from shoal.threads import limit_threads
-    from shoal.workflows import train as job
-    from shoal.workflows.outputs import claim_folder
-    from shoal.workflows.recipes import MODELS, recipe
+    from shoal.cli import jobs
 
-    with limit_threads(threads), progress_bars() as tasks:
-        dataset = load_data(data, seed=seed, tasks=tasks)
-        folder = claim_folder(out, dataset.name, overwrite)
-        say(repr(dataset))
-        shape, width = dataset.X_train.shape, dataset.X_train[0].size
-        recipes = [recipe(name, shape, width, seed) for name in dict.fromkeys(model or MODELS)]
-        run = job.train(dataset, recipes, job.Search(seed), tasks)
-    _finish(run, folder, json)
+    reading = Reading(data, features, backbone, size, label, group, skip_bad)
+    jobs.train(reading, model or [], effort, Common(out, overwrite, seed, threads, json))
 
 
 @app.command()
@@ -67,6 +78,7 @@ def tune(
     ],
     data: Data = "digits",
     model: Annotated[ModelName, Option(help="The kind of model.")] = "net",
+    features: Features = None,
     draws: Annotated[
         int | None, Option(min=1, metavar="N", help="Try N random settings of the grid.")
     ] = None,
@@ -80,6 +92,11 @@ def tune(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster.")
     ] = None,
+    backbone: Backbone = None,
+    size: Size = None,
+    label: Label = None,
+    group: Group = None,
+    skip_bad: SkipBad = False,
     out: Out = None,
     overwrite: Overwrite = False,
     seed: Seed = 0,
@@ -87,50 +104,57 @@ def tune(
     json: Json = False,
 ) -> None:
     """Search a grid of your own. If it is interrupted, the same command resumes."""
-    from dataclasses import replace
+    from shoal.cli import jobs
+    from shoal.workflows.train import Search
 
-    from shoal.cli.tables import trials_table
-    from shoal.cli.terminal import progress_bars, say, show
-    from shoal.data import load_data
-    from shoal.threads import limit_threads
-    from shoal.workflows import train as job
-    from shoal.workflows.outputs import LOG, claim_folder
-    from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
-
-    recipe = own_recipe(model, parse_grid(grid), seed)
-    search = job.Search(seed, cv, contiguous, draws, halving)
-    job.sweep_of(recipe, search).trials()  # refuses a mistake before any data is read
-    try:
-        with cluster(scheduler), limit_threads(threads), progress_bars() as tasks:
-            dataset = load_data(data, seed=seed, tasks=tasks)
-            name = run_name(dataset.name, data, model, grid, search)
-            folder = claim_folder(out, name, overwrite, resumable=True)
-            say(repr(dataset))
-            if (folder / LOG).exists():
-                say(f"Resuming from {folder / LOG}")
-            run = job.train(dataset, [recipe], replace(search, log=folder / LOG), tasks)
-    except job.Interrupted as stop:
-        if stop.trials:
-            show(trials_table(stop.trials, "The best so far"), stderr=True)
-        say("Interrupted. Run the same command again to resume.")
-        raise
-    if not json:
-        show(trials_table(run.results[0].trials, "Settings, the best first"))
-    _finish(run, folder, json)
+    reading = Reading(data, features, backbone, size, label, group, skip_bad)
+    search = Search(seed, cv, contiguous, draws, halving)
+    jobs.tune(reading, model, grid, search, scheduler, Common(out, overwrite, seed, threads, json))
 
 
-def _finish(run: "Run", folder: "Path", json: bool) -> None:
-    from shoal.cli.tables import results_table
-    from shoal.cli.terminal import say, show
-    from shoal.workflows.outputs import MODEL, RESULTS, as_json
-    from shoal.workflows.train import save_run
+@app.command()
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    label: Label = None,
+    skip_bad: SkipBad = False,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Score a model on labelled data, and write a report of its mistakes."""
+    from shoal.cli import jobs
 
-    results = save_run(run, folder)
-    for result in run.results:
-        for error in dict.fromkeys(trial["error"] for trial in result.trials if trial["error"]):
-            say(f"Dropped a setting: {error}")
-    if json:
-        typer.echo(as_json(results), nl=False)
-    else:
-        show(results_table(run))
-    say(f"Saved {MODEL} and {RESULTS} in {folder}")
+    jobs.evaluate(model, data, label, skip_bad, Common(out, overwrite, 0, threads, json))
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Photos, folders, tables or arrays.")
+    ],
+    top: Annotated[int, Option(min=1, metavar="N", help="Give the N best labels of each.")] = 1,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Print input,label,score as CSV. The status is 1 if some photo could not be read."""
+    from shoal.cli.predictions import print_predictions
+
+    raise typer.Exit(print_predictions(model, inputs, top, threads, json))
+
+
+@app.command()
+def course(
+    data: Data = "digits",
+    out: Out = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Run CS231n Assignment 1 from start to end, with its checks and figures."""
+    from shoal.cli import jobs
+
+    jobs.course(data, Common(out, overwrite, seed, threads, json))

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,3 +19,55 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier run i
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds splits and training.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Use at most N threads.")]
 Json = Annotated[bool, Option("--json", help="Print the results as JSON, and nothing else.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, or the folder of a run.")]
+Features = Annotated[
+    Literal["pixels", "hog", "patches", "pretrained"] | None,
+    Option(help="What the models look at."),
+]
+Backbone = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="For pretrained features: a Hugging Face model, or its folder.  "
+        "[default: facebook/dinov2-small]",
+    ),
+]
+Size = Annotated[
+    int | None,
+    Option(
+        min=1,
+        metavar="N",
+        help="Resize images to N x N.  [default for photos: 32; pretrained: 224]",
+    ),
+]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels.")]
+Group = Annotated[
+    str | None, Option(metavar="COLUMN", help="Rows that agree in it stay on one side of a split.")
+]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out photos that cannot be used.")]
+
+
+@dataclass(frozen=True)
+class Common:
+    out: Path | None
+    overwrite: bool
+    seed: int
+    threads: int | None
+    json: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What to read, and for which features."""
+
+    data: str
+    features: str | None
+    backbone: str | None
+    size: int | None
+    label: str | None
+    group: str | None
+    skip_bad: bool
+
+    def __post_init__(self) -> None:
+        if self.backbone and self.features != "pretrained":
+            raise ValueError("--backbone goes with --features pretrained")

@@ -3,18 +3,18 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich import progress
-from rich.console import Console, RenderableType
+import rich.table
+from rich import box, progress
+from rich.console import Console
+from rich.text import Text
 
 from shoal.progress import Progress, Tasks
+from shoal.text import inert
 
-CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
-
-
-def inert(text: object) -> str:
-    """`text` with its control characters spelt out."""
-    return str(text).translate(CONTROLS)
+if TYPE_CHECKING:
+    from shoal.report.tables import Table
 
 
 def say(message: str) -> None:
@@ -22,11 +22,21 @@ def say(message: str) -> None:
     sys.stderr.write(inert(message) + "\n")
 
 
-def show(table: RenderableType, stderr: bool = False) -> None:
+def show(table: "Table", stderr: bool = False) -> None:
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = 120
-    console.print(table)
+        console.width = 200
+    marks = [] if table.best is None else [("", False)]
+    columns = [
+        rich.table.Column(name, justify="right" if number else "left", overflow="fold")
+        for name, number in marks + table.columns
+    ]
+    drawn = rich.table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
+    for i, row in enumerate(table.rows):
+        cells = ["*" * (i == table.best)] * len(marks) + list(row)
+        drawn.add_row(*(Text(inert(cell)) for cell in cells))
+    title, note = ([Text(inert(text))] if text else [] for text in (table.title, table.note))
+    console.print("", *title, drawn, *note, sep="\n")
 
 
 @contextmanager

@@ -1,6 +1,4 @@
-"""Data sets: one reader for each format, downloads, and splits."""
+"""Data sets: one reader for each format, image decoding, downloads and splits.
 
-from shoal.data.dataset import Dataset
-from shoal.data.load import load_data, read_data
-
-__all__ = ["Dataset", "load_data", "read_data"]
+Nothing is imported here, so that the processes that decode photos start quickly.
+"""

@@ -1,8 +1,13 @@
 """A labelled data set in memory."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+
+from shoal.data.names import natural
 
 MAX_BYTES = 2**35  # of one array that a file may ask for
 PARTS = ("train", "val", "test")
@@ -23,6 +28,11 @@ class Dataset:
     y_test: np.ndarray | None = None
     X_val: np.ndarray | None = None
     y_val: np.ndarray | None = None
+    groups: np.ndarray | None = None  # training rows with equal values must not be split up
+    columns: tuple[str, ...] = ()  # a table's names for its features
+    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each part's file names
+    notes: tuple[str, ...] = ()  # what the user should know: skipped files, duplicates
+    held_out: dict[str, Any] | None = None  # where shoal made the test split: of what, and its rows
 
     def __post_init__(self) -> None:
         for part, (X, y) in self.parts.items():
@@ -38,6 +48,10 @@ class Dataset:
                     f"{self.name}: {part} has labels from {y.min()} to {y.max()}, "
                     f"but there are {len(self.classes)} classes"
                 )
+        if self.groups is not None and len(self.groups) != len(self.y_train):
+            raise ValueError(
+                f"{self.name}: {len(self.groups):,} groups for {len(self.y_train):,} rows"
+            )
 
     @property
     def parts(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -53,13 +67,31 @@ class Dataset:
 
 def from_labels(name: str, parts: dict[str, tuple[np.ndarray, np.ndarray]]) -> Dataset:
     """A data set from (X, labels) for each part. Its classes are the labels that occur."""
+    if len({labels.dtype.kind in "US" for _, labels in parts.values()}) > 1:
+        raise ValueError(f"{name} has numbers as labels in one split, and text in another")
     classes = np.unique(np.concatenate([labels for _, labels in parts.values()]))
+    order = np.arange(len(classes))
+    if classes.dtype.kind == "U":
+        order = np.array(sorted(order, key=lambda i: natural(classes[i])), np.intp)
+    place = np.argsort(order)
     arrays = {f"X_{part}": X for part, (X, _) in parts.items()}
-    arrays |= {f"y_{part}": np.searchsorted(classes, y) for part, (_, y) in parts.items()}
-    return Dataset(name, classes, **arrays)
+    arrays |= {f"y_{part}": place[np.searchsorted(classes, y)] for part, (_, y) in parts.items()}
+    return Dataset(name, classes[order], **arrays)  # type: ignore[arg-type]
 
 
 def check_size(what: object, size: int) -> None:
     """Refuse what a header claims, before anything is allocated."""
     if size > MAX_BYTES:
-        raise ValueError(f"{what} claims {size / 2**30:,.0f} GB; the limit is {MAX_BYTES >> 30} GB")
+        raise ValueError(
+            f"{what} would take {size / 2**30:,.0f} GB; the limit is {MAX_BYTES >> 30} GB"
+        )
+
+
+def fingerprint(arrays: Iterable[np.ndarray]) -> str:
+    """A digest that changes with any value, shape or type."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        values = array.astype(str) if array.dtype == object else array
+        digest.update(f"{values.dtype.str}{values.shape}".encode())
+        digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()[:32]

@@ -4,56 +4,152 @@ import os
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from shoal.data import idx, npy, tables
 from shoal.data.cifar import find_cifar, read_cifar
-from shoal.data.dataset import Dataset, from_labels
+from shoal.data.dataset import Dataset, check_size, from_labels
 from shoal.data.downloads import SOURCES, download
-from shoal.data.idx import NAME as IDX_NAME
-from shoal.data.idx import find_idx, read_idx_folder
-from shoal.data.splits import copy_ids, split
+from shoal.data.folders import only_folder_in, read_folder
+from shoal.data.names import children
+from shoal.data.options import Options
+from shoal.data.photos import decode_together
+from shoal.data.survey import surveyed, with_test_split
 from shoal.progress import Tasks, no_tasks
+from shoal.text import listing
 
 NAMES = ("digits", *SOURCES)
-TEST_SHARE = 0.2
+TAKES = (
+    "shoal takes a folder of photos for each class, photos with a CSV file of labels, "
+    ".csv, .parquet, .npz and .npy files, CIFAR and IDX"
+)
 
 
 def load_data(
-    source: str | os.PathLike[str] = "digits", *, seed: int = 0, tasks: Tasks = no_tasks
+    source: str | os.PathLike[str] = "digits",
+    *,
+    size: int | None = None,
+    label: str | None = None,
+    group: str | None = None,
+    skip_bad: bool = False,
+    seed: int = 0,
+    tasks: Tasks = no_tasks,
 ) -> Dataset:
-    """Load a named data set or a path. Data without a test split gets a seeded, stratified one."""
-    data = read_data(source, tasks=tasks)
-    if data.X_test is not None:
-        return data
-    X, y = data.X_train, data.y_train
-    train, test = split(y, TEST_SHARE, seed, copy_ids(X) if X.ndim > 2 else None)
-    return replace(data, X_train=X[train], y_train=y[train], X_test=X[test], y_test=y[test])
+    """Load a named data set or a path. Data without a test split gets a seeded, stratified one.
+
+    Images are stretched to `size` x `size`; by default, large or mixed photos become 32 x 32.
+    `label` and `group` name columns or arrays; rows of one group stay on one side of a split.
+    `skip_bad` leaves out photos that cannot be read or matched. See `docs/your-data.md`.
+    """
+    options = Options(size=size, label=label, group=group, skip_bad=skip_bad, tasks=tasks)
+    return load_with(source, options, seed)
 
 
-def read_data(source: str | os.PathLike[str], *, tasks: Tasks = no_tasks) -> Dataset:
-    """The data with only the splits that it came with. A path that exists beats a name."""
+def load_with(source: str | os.PathLike[str], options: Options, seed: int) -> Dataset:
+    return with_test_split(surveyed(read_data(source, options)), seed)
+
+
+def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
+    """The data with only the splits that it came with."""
     path = Path(source).expanduser()
-    if path.exists() or source not in NAMES:
-        return _read_path(path)
-    if source == "digits":
+    if source == "digits" and not _holds_data(path):
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        images = digits.images.astype(np.uint8)[..., None]
-        return from_labels("digits", {"train": (images, digits.target)})
-    data, names = _read_path(download(str(source), tasks)), SOURCES[str(source)].classes
-    return replace(data, classes=np.array(names)[data.classes]) if names else data
+        data = from_labels(
+            "digits", {"train": (digits.images.astype(np.uint8)[..., None], digits.target)}
+        )
+    elif source in SOURCES and not _holds_data(path):
+        data, names = (
+            _read_path(download(str(source), options.tasks), options),
+            SOURCES[str(source)].classes,
+        )
+        data = replace(data, classes=np.array(names)[data.classes]) if names else data
+    else:
+        data = _read_path(path, options)
+    if options.group is not None and data.groups is None:
+        raise ValueError(f"--group names a column or an array, and {data.name} has none")
+    return _resized(data, options)
 
 
-def _read_path(path: Path) -> Dataset:
+def _holds_data(path: Path) -> bool:
+    """A folder beats a name, unless it is the output of a run."""
+    return (
+        path.exists()
+        and not any(path.glob("*.jsonl"))
+        and not (path / "results.json").exists()
+        and any(path.glob("*"))
+    )
+
+
+def _read_path(path: Path, options: Options) -> Dataset:
     if not path.exists():
         near = get_close_matches(str(path).lower(), NAMES, n=1)
         hint = f"did you mean {near[0]}?" if near else f"the named data sets are {', '.join(NAMES)}"
         raise FileNotFoundError(f"{path} does not exist; {hint}")
     if cifar := find_cifar(path):
         return read_cifar(cifar)
-    folder = path.parent if IDX_NAME.fullmatch(path.name) else path
-    if find_idx(folder):
-        return read_idx_folder(folder)
-    raise ValueError(f"{path} is not CIFAR (an archive or its folder) or a folder of IDX files")
+    suffix = path.suffix.lower() if path.is_file() else ""
+    # One file of an IDX or .npy set stands for its folder.
+    folder = (
+        path.parent
+        if suffix == ".npy" or (path.is_file() and idx.NAME.fullmatch(path.name))
+        else path
+    )
+    if suffix != ".npy" and idx.find_idx(folder):
+        return idx.read_idx_folder(folder)
+    if suffix == ".npz":
+        return _read_arrays(path.stem, [path], options)
+    if suffix in tables.SUFFIXES:
+        return tables.read_tables(path.stem, [path], options)
+    if not folder.is_dir():
+        raise ValueError(f"{path} is not a kind of data that shoal knows; {TAKES}")
+    inside, name = children(folder), folder.resolve().name
+    arrays = [file for file in inside if file.suffix.lower() == ".npy"]
+    if suffix == ".npy" or any(npy.role_of(file.stem) == "X" for file in arrays):
+        return _read_arrays(name, arrays, options)
+    inner = only_folder_in(folder)
+    if inner and any(
+        child.is_dir() or child.suffix.lower() == ".parquet" for child in children(inner)
+    ):
+        return replace(_read_path(inner, options), name=name)
+    if data := read_folder(folder, options):
+        return data
+    if found := [file for file in inside if file.suffix.lower() in tables.SUFFIXES]:
+        return tables.read_tables(name, found, options)
+    held = listing([child.name for child in inside]) or "nothing"
+    raise ValueError(f"{folder} holds {held}, and no photos; {TAKES}")
+
+
+def _read_arrays(name: str, paths: list[Path], options: Options) -> Dataset:
+    with npy.open_arrays(paths) as arrays:
+        return npy.read_arrays(name, arrays, options)
+
+
+def _resized(data: Dataset, options: Options) -> Dataset:
+    """Images that came as arrays, at the size that was asked for."""
+    if not (options.shape or options.size):
+        return data
+    shape = options.shape or (*[options.size or 0] * 2, *data.X_train.shape[3:])
+    if len(shape) == 1 or shape[:2] == data.X_train.shape[1:3]:
+        return data
+    if options.shape and data.X_train.ndim == 2:  # flattened images, which the model checks
+        return data
+    changes: dict[str, Any] = {
+        f"X_{part}": resized(X, shape) for part, (X, _) in data.parts.items()
+    }
+    return replace(data, **changes)
+
+
+def resized(X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`uint8` images as photos of that size would be read."""
+    if X.ndim != 4 or X.dtype != np.uint8 or X.shape[3] not in (1, 3):
+        raise ValueError(
+            f"only uint8 images can be resized, not {X.dtype} rows of shape {X.shape[1:]}"
+        )
+    check_size(f"{len(X):,} images of {shape[0]} x {shape[1]}", len(X) * shape[0] * shape[1] * 3)
+    photos = [Image.fromarray(image if X.shape[3] == 3 else image[..., 0]) for image in X]
+    return decode_together(photos, (shape[0], shape[1]), grey=shape[2:] != (3,))[0]

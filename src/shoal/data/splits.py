@@ -1,11 +1,12 @@
 """Seeded, stratified splits that keep related rows on one side."""
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 
 
-def copy_ids(X: np.ndarray) -> np.ndarray:
+def copy_ids(X: Iterable[np.ndarray]) -> np.ndarray:
     """For each row, the index of the first row that is identical to it."""
     first: dict[bytes, int] = {}
     digests = (hashlib.sha256(np.ascontiguousarray(row).data).digest() for row in X)
@@ -22,6 +23,8 @@ def split(
     """
     groups = np.arange(len(y)) if groups is None else groups
     _, first, member_of, sizes = np.unique(groups, True, True, True)
+    if np.mean(y != y[first][member_of]) > 0.25:  # such groups have no class to stratify by
+        y = np.zeros_like(y)
     shuffled = np.random.default_rng(seed).permutation(len(first))
     order = shuffled[np.argsort(y[first[shuffled]], kind="stable")]
     held, owed = np.zeros(len(first), bool), 0.0
@@ -33,7 +36,7 @@ def split(
         owed = np.clip(owed + wanted - taken[count], -1, 1)  # small classes take turns
     if not held.any():
         raise ValueError(
-            f"{len(y)} rows in {len(np.unique(y))} classes are too few to hold some out; "
+            f"{len(y)} rows in {len(first)} separate groups are too few to hold some out; "
             "give at least five different examples of some class"
         )
     return np.flatnonzero(~held[member_of]), np.flatnonzero(held[member_of])

@@ -59,6 +59,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         best = self.class_scores(self._checked(X)).argmax(axis=1)
         return self.classes_[best]
 
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """`predict_proba` from `class_scores`."""
+        return scores
+
     def fit_examples(self, train: Examples, val: Examples | None) -> Self:
         (outcome,) = self.train_together([self], train, val, Stretch())
         if outcome.error:
@@ -67,8 +71,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def adopt(self, state: State, train: Examples) -> Self:
         """Become the fitted classifier that a finished `Outcome` describes."""
-        self.classes_, self.n_features_in_ = train.classes, train.X.shape[1]
-        self.input_shape_: tuple[int, ...] = getattr(self, "input_shape_", train.X.shape[1:])
+        self.classes_, self.n_features_in_ = train.classes, train.width
+        self.input_shape_: tuple[int, ...] = getattr(self, "input_shape_", (train.width,))
         return self
 
     @abstractmethod

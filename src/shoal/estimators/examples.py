@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from shoal.arrays import as_rows
+from shoal.features.augment import Jitter
 
 MAX_CLASSES = 50_000
 
@@ -22,9 +23,16 @@ class Examples:
     rows: np.ndarray
     classes: np.ndarray
     held_out: bool = False  # whether these may only be scored, and not steer training
+    mirrored: bool = False  # whether X has 2N rows, the second half from the mirror images
+    jitter: Jitter | None = None  # if given, X holds raw images, and this makes features of them
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def width(self) -> int:
+        """The number of features that the classifier sees."""
+        return self.jitter.width if self.jitter else self.X.shape[1]
 
     @property
     def inputs(self) -> np.ndarray:
@@ -39,9 +47,16 @@ class Examples:
     def only(self, rows: np.ndarray) -> Self:
         return replace(self, rows=rows)
 
-    def with_inputs(self, inputs: np.ndarray) -> Self:
-        """The same examples, described by new `inputs`."""
-        return replace(self, X=inputs, y=self.labels, rows=np.arange(len(self)))
+    def with_inputs(self, X: np.ndarray) -> Self:
+        """The same examples, described by a new row each, or by two if `mirrored`."""
+        rows, mirrored = np.arange(len(self)), len(X) > len(self)
+        return replace(self, X=X, y=self.labels, rows=rows, mirrored=mirrored, jitter=None)
+
+    def narrowed(self, width: int | None) -> Self:
+        """With only the first `width` axes of their PCA."""
+        if self.jitter:
+            return replace(self, jitter=self.jitter.narrowed(width))
+        return replace(self, X=np.ascontiguousarray(self.X[:, :width]))
 
 
 def checked_examples(

@@ -1,7 +1,9 @@
 """The whole way from a raw input to a class name."""
 
-import copy
-from typing import Self
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,20 +11,46 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from shoal.arrays import as_rows
+from shoal.arrays import as_rows, float_type
+from shoal.checks import check_count, check_flag
+from shoal.data.photos import as_photos, decode_together
 from shoal.estimators.base import Classifier
 from shoal.estimators.examples import Examples, checked_examples
+from shoal.estimators.nets import GradientClassifier, margins
 from shoal.features import PCA
+from shoal.features.augment import Jitter
+from shoal.features.base import ImageFeatures, image_shape
+from shoal.features.extractor import Extractor
+from shoal.text import listing
+from shoal.threads import blocks
+
+BATCH_FEATURES = 2**25  # held at a time in prediction
 
 
 class Model(ClassifierMixin, BaseEstimator):
-    """An optional `pca`, then a `classifier`. Validation data takes the same way."""
+    """Image `features` (one kind, or a list side by side), a `pca`, and then a `classifier`.
 
-    stored = ("pca_", "classifier_")
+    With `flip`, half of the training images are mirrored, and predictions average the scores of an
+    image and its mirror image. With `shift`, each training image moves by up to so many pixels.
+    Both are drawn anew for each batch, before the features. Validation data is never shifted.
+    """
 
-    def __init__(self, classifier: Classifier, *, pca: PCA | None = None) -> None:
+    stored = ("features_", "pca_", "classifier_", "held_out_")
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        *,
+        features: ImageFeatures | Sequence[ImageFeatures] | None = None,
+        pca: PCA | None = None,
+        flip: bool = False,
+        shift: int = 0,
+    ) -> None:
         self.classifier = classifier
+        self.features = features
         self.pca = pca
+        self.flip = flip
+        self.shift = shift
 
     @classmethod
     def around(cls, estimator: "Classifier | Model") -> "Model":
@@ -36,8 +64,7 @@ class Model(ClassifierMixin, BaseEstimator):
             )
         model = cls(clone(estimator))
         if hasattr(estimator, "classes_"):
-            model.pca_, model.classifier_ = None, copy.copy(estimator)
-            model.classifier_.__dict__.pop("feature_names_in_", None)  # the model checks them
+            model.features_, model.pca_, model.classifier_ = (), None, estimator
             copy_input_description(estimator, model)
         return model
 
@@ -57,18 +84,57 @@ class Model(ClassifierMixin, BaseEstimator):
 
     @available_if(lambda self: hasattr(self.classifier, "predict_proba"))
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        inputs = self._inputs(X)
-        return self.classifier_.predict_proba(inputs)
+        scores = self.class_scores(X)
+        return self.classifier_.probabilities(scores)
 
     @available_if(lambda self: hasattr(self.classifier, "decision_function"))
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        inputs = self._inputs(X)
-        return self.classifier_.decision_function(inputs)
+        return margins(self.class_scores(X))
 
     def class_scores(self, X: ArrayLike) -> np.ndarray:
-        """A score for each class, highest for the prediction.  (N, C)"""
-        inputs = self._inputs(X)
-        return self.classifier_.class_scores(inputs)
+        """A score for each class, highest for the prediction.  (N, C)
+
+        Here and in every prediction, X may also be photos: paths or Pillow images.
+        """
+        check_is_fitted(self, "classifier_")
+        photos = as_photos(X)
+        if photos is None:
+            return self._scores(as_rows(self, X))
+        parts = []
+        for block in blocks(len(photos), BATCH_FEATURES // self.n_features_in_):
+            images, failures = decode_together(photos[block], *self.photo_format())
+            if failures:
+                bad = [f"{photos[block][i]!s} ({reason})" for i, reason in failures.items()]
+                raise ValueError(f"cannot read {listing(bad, 20)}")
+            parts.append(self._scores(images.reshape(len(images), -1)))
+        return np.vstack(parts)
+
+    def photo_format(self) -> tuple[tuple[int, int], bool]:
+        """The size at which this model takes photos, and whether in grey."""
+        low, high = getattr(self, "input_range_", (0, 255))
+        if len(self.input_shape_) < 2 or low < 0 or not 16 < high <= 255:
+            raise ValueError(
+                f"this model was trained on rows of shape {self.input_shape_} with values from "
+                f"{low:.3g} to {high:.3g}, so it cannot take photos; give it rows like those"
+            )
+        height, width, channels = image_shape(self.input_shape_)
+        return (height, width), channels == 1
+
+    def row_scores(self, X: np.ndarray) -> np.ndarray:
+        """`class_scores` for an array whose columns, if they had names, are already in order."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            return self.class_scores(X)
+
+    def _scores(self, rows: np.ndarray) -> np.ndarray:
+        views = 1 + bool(self.flip)
+        extractor = self._extractor(float_type(rows))
+        held = views * extractor.widest if self.features_ or self.flip else 1
+        parts = []
+        for block in blocks(len(rows), BATCH_FEATURES // held):
+            scores = self.classifier_.class_scores(extractor(rows[block], self.flip))
+            parts.append(scores.reshape(views, -1, scores.shape[1]).mean(axis=0))
+        return np.vstack(parts)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -77,39 +143,62 @@ class Model(ClassifierMixin, BaseEstimator):
     def check_settings(self) -> None:
         if not isinstance(self.classifier, Classifier):
             raise TypeError(f"classifier={self.classifier!r}; use one of shoal's classifiers")
+        if not all(isinstance(kind, ImageFeatures) for kind in self._kinds):
+            raise TypeError(f"features={self.features!r}; use one like HOG(), a list, or None")
         if not isinstance(self.pca, PCA | None):
             raise TypeError(f"pca={self.pca!r}; use shoal's PCA(n_components) or None")
-        for step in (self.classifier, self.pca):
+        check_flag("flip", self.flip)
+        check_count("shift", self.shift, least=0)
+        if (self.flip or self.shift) and not isinstance(self.classifier, GradientClassifier):
+            raise ValueError("flip and shift need a classifier that trains in batches, not kNN")
+        for step in (self.classifier, self.pca, *self._kinds):
             if step is not None:
                 step.check_settings()
 
     def fit_examples(self, train: Examples, val: Examples | None) -> Self:
-        self.classifier_: Classifier = clone(self.classifier).fit_examples(
-            *self.fit_front(train, val)
-        )
+        examples = self.fit_front(train, val)
+        self.classifier_: Classifier = clone(self.classifier).fit_examples(*examples)
         return self
 
     def fit_front(self, train: Examples, val: Examples | None) -> tuple[Examples, Examples | None]:
         """Fit the steps before the classifier, and return the examples as it will see them."""
-        self.pca_: PCA | None = None if self.pca is None else clone(self.pca)
-        if self.pca_ is None:
+        self.features_: tuple[ImageFeatures, ...] = ()
+        self.pca_: PCA | None = None
+        if not (self._kinds or self.pca or self.flip or self.shift):
             return train, val
-        train = train.with_inputs(self.pca_.fit_transform(train.inputs))
-        return train, val and val.with_inputs(self.pca_.project(val.inputs))
+        X = train.inputs
+        if self._kinds or self.flip or self.shift:
+            images = X.reshape(len(X), *image_shape(self.input_shape_))
+            self.features_ = tuple(clone(kind).fit(images) for kind in self._kinds)
+        if self.shift:  # there are too many shifted images to prepare, so each batch makes its own
+            self.pca_ = self.pca and clone(self.pca).fit(self._extractor()(X))
+            train = replace(train, jitter=Jitter(self._extractor(), self.flip, self.shift))
+        else:
+            X = self._extractor()(X, self.flip)
+            self.pca_ = self.pca and clone(self.pca)
+            train = train.with_inputs(self.pca_.fit_transform(X) if self.pca_ else X)
+        return train, val and val.with_inputs(
+            self._extractor(float_type(val.X))(val.inputs, self.flip)
+        )
 
     def take_front(self, fitted: "Model") -> None:
         """Use the front of a model whose settings differ at most by a larger PCA."""
-        self.pca_ = copy.copy(fitted.pca_)
+        self.features_, self.pca_ = fitted.features_, fitted.pca_
         if self.pca and fitted.pca_ and self.pca.n_components:
             self.pca_ = fitted.pca_.truncated(self.pca.n_components)
 
-    def _inputs(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self, "classifier_")
-        rows = as_rows(self, X)
-        return rows if self.pca_ is None else self.pca_.project(rows)
+    @property
+    def _kinds(self) -> tuple[Any, ...]:
+        if self.features is None:
+            return ()
+        return tuple(self.features) if isinstance(self.features, list | tuple) else (self.features,)
+
+    def _extractor(self, dtype: type = np.float32) -> Extractor:
+        projection = self.pca_.projection(dtype) if self.pca_ else None
+        return Extractor(self.input_shape_, self.features_, projection)
 
 
-INPUT_DESCRIPTION = ("n_features_in_", "input_shape_", "feature_names_in_")
+INPUT_DESCRIPTION = ("n_features_in_", "input_shape_", "input_range_", "feature_names_in_")
 
 
 def copy_input_description(source: BaseEstimator, target: BaseEstimator) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import safetensors.numpy
@@ -17,20 +17,38 @@ from shoal.estimators.base import Classifier
 from shoal.estimators.knn import KNNClassifier
 from shoal.estimators.model import INPUT_DESCRIPTION, Model
 from shoal.estimators.nets import LinearClassifier, NetClassifier
-from shoal.features import PCA
+from shoal.features import HOG, PCA, ColorHistogram, Patches, Pretrained
 from shoal.files import write_atomically
 
 FORMAT_VERSION = 1
 STEPS = {
-    step.__name__: step for step in (Model, KNNClassifier, LinearClassifier, NetClassifier, PCA)
+    step.__name__: step
+    for step in (
+        Model,
+        KNNClassifier,
+        LinearClassifier,
+        NetClassifier,
+        PCA,
+        HOG,
+        ColorHistogram,
+        Patches,
+        Pretrained,
+    )
 }
 
 Tensors = dict[str, np.ndarray]
 
 
-def save_model(model: Model | Classifier, path: str | os.PathLike[str]) -> None:
+@runtime_checkable
+class Convertible(Protocol):
+    """A model of another shape, such as the course's."""
+
+    def to_model(self) -> Model: ...
+
+
+def save_model(model: Model | Classifier | Convertible, path: str | os.PathLike[str]) -> None:
     """Write a fitted model or classifier. An earlier file is replaced whole, or not at all."""
-    model = Model.around(model)
+    model = Model.around(model.to_model() if isinstance(model, Convertible) else model)
     check_is_fitted(model, "classifier_")
     tensors: Tensors = {}
     description = json.dumps(encode(model, "model", tensors))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from shoal.arrays import float_type
-from shoal.checks import check_choice, check_count, check_positive, check_range
+from shoal.checks import check_choice, check_count, check_flag, check_positive, check_range
 from shoal.estimators.base import Classifier, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.estimators.training import Own, Shared, scores, train_stack
@@ -23,6 +23,11 @@ from shoal.nn.updates import RULES
 MAX_TRAINING_BYTES = 2**35
 
 
+def margins(scores: np.ndarray) -> np.ndarray:
+    """Scores as scikit-learn's `decision_function` has them: one column for two classes."""
+    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
 class GradientClassifier(Classifier):
     """All that `LinearClassifier` and `NetClassifier` do; they differ only in their settings."""
 
@@ -31,17 +36,21 @@ class GradientClassifier(Classifier):
 
     hidden: Any = ()
     activation: str = "relu"
+    batch_norm: bool = False
     dropout: float = 0.0
+    label_smoothing: float = 0.0
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Raw scores (N, C); with two classes, the second's less the first's (N,)."""
-        raw = self.class_scores(self._checked(X))
-        return raw[:, 1] - raw[:, 0] if raw.shape[1] == 2 else raw
+        return margins(self.class_scores(self._checked(X)))
 
     @available_if(lambda self: self.loss == "softmax")  # margins are not probabilities
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each class.  (N, C)"""
-        return softmax(self.class_scores(self._checked(X)).astype(np.float64))
+        return self.probabilities(self.class_scores(self._checked(X)))
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores.astype(np.float64))
 
     def class_scores(self, X: np.ndarray) -> np.ndarray:
         params = {name: np.asarray(a, float_type(X))[None] for name, a in self.params_.items()}
@@ -57,6 +66,13 @@ class GradientClassifier(Classifier):
         check_choice("scaling", self.scaling, SCALINGS)
         check_choice("device", self.device, ("cpu",))
         check_range("dropout", self.dropout, below=1)
+        check_range("label_smoothing", self.label_smoothing, below=1)
+        if self.label_smoothing and self.loss != "softmax":
+            raise ValueError(f"label_smoothing needs loss='softmax', not {self.loss!r}")
+        check_flag("batch_norm", self.batch_norm)
+        check_flag("keep_best", self.keep_best)
+        if self.batch_norm and self.batch_size == 1:
+            raise ValueError("batch_size=1 leaves batch_norm nothing to compare; use 2 or more")
         check_count("random_state", self.random_state, least=0)
         optional = {
             "learning_rate": check_positive,
@@ -75,12 +91,14 @@ class GradientClassifier(Classifier):
         return Shared(
             hidden=self._hidden,
             activation=self.activation,
+            batch_norm=bool(self.batch_norm),
             loss=self.loss,
             optimizer=self.optimizer,
             schedule=self.schedule or ("linear" if self.lr_decay is None else "constant"),
             epochs=self.epochs,
             batch_size=self.batch_size,
             scaling=self.scaling,
+            keep_best=bool(self.keep_best),
             seed=self.random_state,
         )
 
@@ -92,15 +110,22 @@ class GradientClassifier(Classifier):
         cls, members: Sequence[Self], train: Examples, val: Examples | None, stretch: Stretch
     ) -> list[Outcome]:
         first = members[0]
-        size = first.training_bytes(len(train), train.X.shape[1], len(train.classes))
+        size = first.training_bytes(len(train), train.width, len(train.classes))
         if size > MAX_TRAINING_BYTES:
             message = (
-                f"hidden={first.hidden} on {train.X.shape[1]:,} features would take "
+                f"hidden={first.hidden} on {train.width:,} features would take "
                 f"{size / 2**30:,.0f} GB to train, but the limit is {MAX_TRAINING_BYTES >> 30} GB"
             )
             return [Outcome(error=ValueError(message))] * len(members)
         owns = [
-            Own(m.learning_rate, m.lr_decay or 1.0, m.reg, m.dropout, m.weight_scale)
+            Own(
+                m.learning_rate,
+                m.lr_decay or 1.0,
+                m.reg,
+                m.dropout,
+                m.label_smoothing,
+                m.weight_scale,
+            )
             for m in members
         ]
         return train_stack(first.group_key(), owns, train, val, stretch)
@@ -139,6 +164,7 @@ class LinearClassifier(GradientClassifier):
         batch_size: int | None = None,
         weight_scale: float | None = None,
         scaling: str = "auto",
+        keep_best: bool = True,
         device: str = "cpu",
         random_state: int = 0,
     ) -> None:
@@ -152,6 +178,7 @@ class LinearClassifier(GradientClassifier):
         self.batch_size = batch_size
         self.weight_scale = weight_scale
         self.scaling = scaling
+        self.keep_best = keep_best
         self.device = device
         self.random_state = random_state
 
@@ -170,7 +197,8 @@ class NetClassifier(GradientClassifier):
 
     A setting left at None gets a value that suits the data. `reg` is the penalty ½ reg ‖W‖² on
     weights or, with AdamW, their decay. `dropout` is the share of hidden units dropped. With
-    validation data, the weights of the best epoch are kept. See `docs/reference.md`.
+    validation data and `keep_best`, the weights of the best epoch are kept.
+    See `docs/reference.md`.
     """
 
     def __init__(
@@ -178,7 +206,9 @@ class NetClassifier(GradientClassifier):
         hidden: Sequence[int] | int = (256,),
         *,
         activation: str = "relu",
+        batch_norm: bool = False,
         dropout: float = 0.0,
+        label_smoothing: float = 0.0,
         loss: str = "softmax",
         optimizer: str = "adamw",
         learning_rate: float | None = None,
@@ -189,12 +219,15 @@ class NetClassifier(GradientClassifier):
         batch_size: int | None = None,
         weight_scale: float | None = None,
         scaling: str = "auto",
+        keep_best: bool = True,
         device: str = "cpu",
         random_state: int = 0,
     ) -> None:
         self.hidden = hidden
         self.activation = activation
+        self.batch_norm = batch_norm
         self.dropout = dropout
+        self.label_smoothing = label_smoothing
         self.loss = loss
         self.optimizer = optimizer
         self.learning_rate = learning_rate
@@ -205,5 +238,6 @@ class NetClassifier(GradientClassifier):
         self.batch_size = batch_size
         self.weight_scale = weight_scale
         self.scaling = scaling
+        self.keep_best = keep_best
         self.device = device
         self.random_state = random_state

@@ -7,20 +7,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from shoal.arrays import sample_rows
 from shoal.estimators.base import Outcome, Stretch
 from shoal.estimators.examples import Examples
+from shoal.estimators.feed import Feed
 from shoal.features.scaling import Scaler, row_blocks
 from shoal.nn import DivergenceError, Network, Solver
-from shoal.nn.batches import Batches
-from shoal.nn.network import initial_params
+from shoal.nn.backend import like
+from shoal.nn.network import initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import Plan
 from shoal.nn.updates import RULES
 from shoal.threads import map_threads
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
-TRAIN_ACCURACY_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,14 @@ class Shared:
 
     hidden: tuple[int, ...]
     activation: str
+    batch_norm: bool
     loss: str
     optimizer: str
     schedule: str
     epochs: int | None
     batch_size: int | None
     scaling: str
+    keep_best: bool
     seed: int
 
     def batch_rows(self, n_rows: int) -> int:
@@ -58,6 +59,7 @@ class Own:
     lr_decay: float
     reg: float | None
     dropout: float
+    label_smoothing: float
     weight_scale: float | None
 
     def rate(self, shared: Shared, n_features: int) -> float:
@@ -77,20 +79,16 @@ def train_stack(
     shared: Shared, owns: Sequence[Own], train: Examples, val: Examples | None, stretch: Stretch
 ) -> list[Outcome]:
     """Train one model for each of `owns`. A finished state has parameters, scaling and history."""
-    width = train.X.shape[1]
-    scaler = Scaler.fit(train.X, train.rows, shared.scaling)
+    width, feed = train.width, Feed(train, shared.scaling, shared.seed)
     sizes = (width, *shared.hidden, len(train.classes))
     params = initial_params(sizes, [own.weight_scale for own in owns], shared.seed)
-    dropout = [own.dropout for own in owns]
-    network = Network(params, shared.activation, shared.loss, dropout, shared.seed)
-    buffer = np.empty((shared.batch_rows(len(train)), width), np.float32)
-    batches = Batches(
-        lambda rows, step: scaler.apply(train.X, rows, buffer),
-        train.y,
-        train.rows,
-        len(buffer),
-        shared.seed,
+    params |= initial_norms(shared.hidden, len(owns)) if shared.batch_norm else {}
+    dropout, smoothing = (
+        like(shares, params["W1"])[:, None, None] if any(shares) else None
+        for shares in zip(*((own.dropout, own.label_smoothing) for own in owns), strict=True)
     )
+    network = Network(params, shared.activation, shared.loss, dropout, smoothing, shared.seed)
+    batches = feed.batches(shared.batch_rows(len(train)))
     plan = Plan(
         RULES[shared.optimizer],
         shared.steps(batches.per_epoch),
@@ -98,24 +96,25 @@ def train_stack(
         reg=[own.regularisation(shared) for own in owns],
         lr_decay=[own.lr_decay for own in owns],
         schedule=SCHEDULES[shared.schedule],
+        keep_best=shared.keep_best,
     )
 
     def accuracy(examples: Examples) -> np.ndarray:
-        predicted = scores(network, scaler, examples.X, examples.rows).argmax(axis=-1)
-        return np.mean(predicted == examples.labels, axis=-1)
+        views = [examples.rows, examples.rows + len(examples.y)][: 1 + examples.mirrored]
+        total = np.sum([scores(network, feed.scaler, examples.X, rows) for rows in views], axis=0)
+        return np.mean(total.argmax(axis=-1) == examples.labels, axis=-1)
 
-    some = train.only(sample_rows(train.rows, TRAIN_ACCURACY_ROWS, shared.seed))
     # A fold's held-out rows only give its score; they must not choose its weights too.
     guide = None if val is None or val.held_out else val
-    measure = (lambda: (accuracy(some), accuracy(guide))) if guide else None
+    measure = (lambda: (accuracy(feed.sample), accuracy(guide))) if guide else None
     solver = Solver(network, batches, plan, measure)
     if stretch.states:
         solver.restore(stretch.states)
     start = solver.step
     end = plan.steps if stretch.until == 1 else int(stretch.until * plan.steps)
-    solver.run(end, lambda step: stretch.progress((step - start) / (end - start)))
+    solver.run(end, lambda step, _: stretch.progress((step - start) / (end - start)))
     accuracies = np.full(len(owns), np.nan) if val is None else accuracy(val)
-    return [_outcome(solver, scaler, model, score) for model, score in enumerate(accuracies)]
+    return [_outcome(solver, feed.scaler, model, score) for model, score in enumerate(accuracies)]
 
 
 def _outcome(solver: Solver, scaler: Scaler, model: int, score: float) -> Outcome:

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from shoal.arrays import as_rows, float_type, sample_rows
 from shoal.checks import check_choice, check_count
-from shoal.features.scaling import Scaler, moments, row_blocks
+from shoal.features.scaling import Projection, Scaler, moments, row_blocks
 from shoal.features.subspace import iterate, leading_axes
-from shoal.threads import limit_threads, map_threads, run_threads
+from shoal.threads import limit_threads, map_threads
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000
@@ -76,12 +76,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def project(self, X: np.ndarray) -> np.ndarray:
         """`transform` for rows that are already checked."""
-        return _multiply(X, self._centre, self.matrix.astype(float_type(X)))
+        return self.projection(float_type(X))(X)
 
-    @property
-    def matrix(self) -> np.ndarray:
-        """What a centred row is multiplied by.  (D, n_components)"""
-        return self.components_.T * self._gains
+    def projection(self, dtype: type = np.float32) -> Projection:
+        return Projection(self._centre, (self.components_.T * self._gains).astype(dtype))
 
     def truncated(self, n_components: int) -> Self:
         """A fitted copy with only the first axes."""
@@ -126,10 +124,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         sample = scaler(X, sample_rows(rows, max(SAMPLE_ROWS, 12 * count), self.random_state))
         basis = leading_axes(sample, count + SPARE_AXES, 2, self.random_state)
         basis = iterate(lambda part: scaler(X, part), row_blocks(rows, X.shape[1]), basis)
-        short = _multiply(X, scaler, basis)
+        short = Projection(scaler, basis)(X)
         identity = Scaler(np.zeros(short.shape[1]), np.ones(short.shape[1]))
         squares, turn = _exact(short, identity, count, noise=1e-11)
-        projected = _multiply(short, identity, (turn * unit).astype(np.float32))
+        projected = Projection(identity, (turn * unit).astype(np.float32))(short)
         with limit_threads(1):
             return squares * unit**2, basis @ turn, projected
 
@@ -150,17 +148,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags: Any = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _multiply(X: np.ndarray, scaler: Scaler, matrix: np.ndarray) -> np.ndarray:
-    """scaler(X) @ matrix, a block at a time."""
-    out = np.empty((len(X), matrix.shape[1]), matrix.dtype)
-
-    def fill(rows: np.ndarray) -> None:
-        np.matmul(scaler(X, rows, matrix.dtype.type), matrix, out=out[rows[0] : rows[-1] + 1])
-
-    run_threads(fill, row_blocks(np.arange(len(X)), X.shape[1]))
-    return out
 
 
 def _exact(

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.compiled import kernel
 from shoal.nn.backend import gather
-from shoal.threads import blocks, map_threads
+from shoal.threads import blocks, map_threads, run_threads
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
 BLOCK_VALUES = 2**21  # numbers that a thread converts at a time
@@ -51,6 +51,24 @@ class Scaler:
     @cached_property
     def _single(self) -> tuple[np.ndarray, np.ndarray]:
         return self.mean.astype(np.float32), self.scale.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """x -> scaler(x) @ matrix, a block of rows at a time."""
+
+    scaler: Scaler
+    matrix: np.ndarray
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        out = np.empty((len(X), self.matrix.shape[1]), self.matrix.dtype)
+
+        def fill(rows: np.ndarray) -> None:
+            x = self.scaler(X, rows, self.matrix.dtype.type)
+            np.matmul(x, self.matrix, out=out[rows[0] : rows[-1] + 1])
+
+        run_threads(fill, row_blocks(np.arange(len(X)), X.shape[1]))
+        return out
 
 
 def _share_units(X: np.ndarray, variance: np.ndarray) -> bool:

@@ -47,6 +47,11 @@ def generator(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), step])
 
 
+def uniform(shape: tuple[int, ...], x: Array, seed: int, purpose: str, step: int) -> Array:
+    """Noise in [0, 1) from `generator`, in the library and on the device of `x`."""
+    return beside(generator(seed, purpose, step).random(shape, np.float32), x)
+
+
 def sqrt(x: Array) -> Array:
     """The square root of an array or, inside a compiled loop, of one number."""
     return namespace(x).sqrt(x)
@@ -104,6 +109,29 @@ def _gather(X: Array, rows: Array, start: int, mean: Array, scale: Array, out: A
         source, target = X[rows[i], start:], out[i, start:]
         for j in range(len(mean)):
             target[j] = (source[j] - mean[j]) * scale[j]
+
+
+def gather_pixels(images: Array, rows: Array, ys: Array, xs: Array) -> Array:
+    """out[i, y, x] = images[rows[i], ys[i, y], xs[i, x]].  (N, H, W, C) -> (len(rows), H, W, C)"""
+    if not isinstance(images, np.ndarray):
+        return images[rows[:, None, None], ys[:, :, None], xs[:, None, :]]
+    out = np.empty((len(rows), *images.shape[1:]), images.dtype)
+    _gather_pixels(images.reshape(*images.shape[:2], -1), rows, ys, xs, out.reshape(*ys.shape, -1))
+    return out
+
+
+@kernel
+def _gather_pixels(lines: Array, rows: Array, ys: Array, xs: Array, out: Array) -> None:
+    channels = lines.shape[2] // xs.shape[1]
+    sources = np.empty(lines.shape[2], np.uint32)
+    for i in range(len(rows)):
+        for x in range(xs.shape[1]):
+            for c in range(channels):
+                sources[x * channels + c] = xs[i, x] * channels + c
+        for y in range(ys.shape[1]):
+            line, target = lines[rows[i], ys[i, y]], out[i, y]
+            for j in range(len(sources)):
+                target[j] = line[sources[j]]
 
 
 class Step(NamedTuple):

@@ -10,6 +10,8 @@ from typing import Any
 from shoal.nn.backend import Array, namespace, product
 
 LEAKY_SLOPE = 0.01
+GELU_A, GELU_B = 0.7978845608028654, 0.035677408136300125  # √(2 / π), and 0.044715 times that
+NORM_EPSILON = 1e-5
 
 
 def affine_forward(x: Array, w: Array, b: Array) -> tuple[Array, Any]:
@@ -60,6 +62,50 @@ def sigmoid_backward(dout: Array, out: Array) -> Array:
     return dout * out * (1 - out)
 
 
+def gelu_forward(x: Array) -> tuple[Array, Any]:
+    """out = x Φ(x), with the normal distribution function Φ ≈ (1 + tanh(a x + b x³)) / 2."""
+    square = x * x
+    phi = 0.5 + 0.5 * namespace(x).tanh((GELU_A + GELU_B * square) * x)
+    out = x * phi
+    return out, (square, phi, out)
+
+
+def gelu_backward(dout: Array, cache: Any) -> Array:
+    """dx = dout (Φ + x Φ'), where Φ' = 2 Φ (1 − Φ) (a + 3 b x²)."""
+    square, phi, out = cache
+    return (phi + (2 * GELU_A + 6 * GELU_B * square) * out * (1 - phi)) * dout
+
+
+def batchnorm_forward(
+    x: Array, gamma: Array, beta: Array, moments: tuple[Array, Array] | None = None
+) -> tuple[Array, Any]:
+    """out = γ z + β, where z = (x − mean) / √(var + ε).  (N, H), (H,), (H,) -> (N, H)
+
+    In training, the mean and variance are the batch's, and the cache ends with them. In
+    prediction they are the given `moments`.
+    """
+    xp = namespace(x)
+    mean = moments[0] if moments else xp.mean(x, axis=-2)
+    z = x - mean[..., None, :]
+    var = moments[1] if moments else xp.mean(z * z, axis=-2)
+    gain = (var + NORM_EPSILON) ** -0.5
+    z *= gain[..., None, :]
+    return z * gamma[..., None, :] + beta[..., None, :], (z, gamma * gain, mean, var)
+
+
+def batchnorm_backward(dout: Array, cache: Any) -> tuple[Array, Array, Array]:
+    """dγ = Σ dout z, dβ = Σ dout, dx = γ / √(var + ε) · (dout − dβ / N − z dγ / N).
+
+    The last two terms are what each row does to the others, through the mean and the variance.
+    """
+    xp, (z, slope, _, _), n = namespace(dout), cache, dout.shape[-2]
+    dgamma, dbeta = xp.sum(dout * z, axis=-2), xp.sum(dout, axis=-2)
+    dx = dout - dbeta[..., None, :] / n
+    dx -= z * (dgamma[..., None, :] / n)
+    dx *= slope[..., None, :]
+    return dx, dgamma, dbeta
+
+
 def dropout_forward(x: Array, share: Array, noise: Array) -> tuple[Array, Array]:
     """Zero the units whose uniform `noise` is below `share`; scale the rest to keep the mean."""
     mask = namespace(x).astype(noise >= share, x.dtype)
@@ -89,4 +135,5 @@ ACTIVATIONS = {
     "relu": (relu_forward, relu_backward),
     "leaky_relu": (leaky_relu_forward, leaky_relu_backward),
     "sigmoid": (sigmoid_forward, sigmoid_backward),
+    "gelu": (gelu_forward, gelu_backward),
 }

@@ -26,11 +26,16 @@ def softmax(scores: Array) -> Array:
     return namespace(scores).exp(log_softmax(scores))
 
 
-def softmax_loss(scores: Array, y: Array) -> tuple[Array, Array]:
-    """loss = mean of −log p[y];  dscores = (p − onehot) / N."""
+def softmax_loss(scores: Array, y: Array, smoothing: Array = None) -> tuple[Array, Array]:
+    """loss = mean of −Σ target log p;  dscores = (p − target) / N.
+
+    The target is one-hot, except that a share `smoothing` of it is spread over all classes.
+    """
     xp, n = namespace(scores), len(y)
     target, log_p = one_hot(y, scores), log_softmax(scores)
-    return -xp.sum(target * log_p, axis=(-2, -1)) / n, (xp.exp(log_p) - target) / n
+    if smoothing is not None:
+        target = target * (1 - smoothing) + smoothing / scores.shape[-1]
+    return -xp.sum(log_p * target, axis=(-2, -1)) / n, (xp.exp(log_p) - target) / n
 
 
 def svm_loss(scores: Array, y: Array) -> tuple[Array, Array]:
@@ -48,8 +53,8 @@ def svm_loss(scores: Array, y: Array) -> tuple[Array, Array]:
 
 
 def l2_penalty(w: Array, reg: float) -> tuple[Array, Array]:
-    """loss = ½ reg ‖w‖²;  dw = reg w.  (D, H) or (M, D, H)"""
-    return 0.5 * reg * namespace(w).sum(w * w, axis=(-2, -1)), reg * w
+    """loss = ½ reg ‖w‖²;  dw = reg w.  (M, ...) -> (M,), (M, ...)"""
+    return 0.5 * reg * namespace(w).sum(w * w, axis=tuple(range(1, w.ndim))), reg * w
 
 
 LOSSES = {"softmax": softmax_loss, "svm": svm_loss}

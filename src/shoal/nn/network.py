@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from string import digits
 from typing import Any
 
 import numpy as np
 
-from shoal.nn.backend import Array, generator, like
+from shoal.nn.backend import Array, generator, uniform
 from shoal.nn.layers import (
     ACTIVATIONS,
     affine_backward,
     affine_forward,
+    batchnorm_backward,
+    batchnorm_forward,
     dropout_backward,
     dropout_forward,
 )
-from shoal.nn.losses import LOSSES, l2_penalty
+from shoal.nn.losses import l2_penalty, softmax_loss, svm_loss
+
+NORM_UPDATE = 0.1  # the share of a batch in the running mean and variance
 
 Params = dict[str, Array]
 
@@ -39,33 +45,50 @@ def initial_params(
     return params
 
 
+def initial_norms(hidden: Sequence[int], models: int, dtype: Any = np.float32) -> Params:
+    """For batch norm: "gamma1" and "beta1", and the running "mean1" and "var1", all (M, H)."""
+    return {
+        f"{kind}{layer}": np.full((models, width), value, dtype)
+        for layer, width in enumerate(hidden, 1)
+        for kind, value in (("gamma", 1), ("beta", 0), ("mean", 0), ("var", 1))
+    }
+
+
 @dataclass(frozen=True)
 class Network:
-    """(affine, activation, dropout) for each hidden layer, then affine, then the loss."""
+    """(affine, [batch norm,] activation, dropout) for each hidden layer; affine; the loss.
+
+    A layer has batch norm if `params` has its "gamma".
+    """
 
     params: Params
     activation: str = "relu"
     objective: str = "softmax"
-    dropout: Sequence[float] = ()  # the share that each model drops
+    dropout: Array = None  # the share that each model drops, (M, 1, 1)
+    smoothing: Array = None  # each model's label smoothing, (M, 1, 1)
     seed: int = 0
+    penalized: tuple[str, ...] = ("W",)
 
-    @property
+    @cached_property
     def weights(self) -> list[str]:
-        """The names of the weight matrices: the parameters that are regularised."""
-        return [name for name in self.params if name.startswith("W")]
+        """The names of the parameters that are regularised."""
+        return [name for name in self.params if name.rstrip(digits) in self.penalized]
 
     def scores(self, x: Array) -> Array:
         """Class scores, with nothing dropped.  (N, D) -> (M, N, C)"""
         return self._forward(x, step=None)[0]
 
     def loss(self, x: Array, y: Array, step: int = 0, reg: float = 0) -> tuple[Array, Params]:
-        """Each model's loss (M,) and the gradient of every parameter.
+        """Each model's loss (M,) and the gradient of every parameter that is trained.
 
         `step` chooses the dropout masks. The Solver leaves `reg` at 0, and folds the penalty into
         its update.
         """
         scores, caches = self._forward(x, step)
-        loss, dscores = LOSSES[self.objective](scores, y)
+        if self.objective == "softmax":
+            loss, dscores = softmax_loss(scores, y, self.smoothing)
+        else:
+            loss, dscores = svm_loss(scores, y)
         grads = self._backward(dscores, caches)
         for name in self.weights if reg else ():
             penalty, dw = l2_penalty(self.params[name], reg)
@@ -73,22 +96,27 @@ class Network:
         return loss, grads
 
     def _forward(self, x: Array, step: int | None) -> tuple[Array, list[dict[str, Any]]]:
-        depth, (activate, _) = len(self.weights), ACTIVATIONS[self.activation]
-        rng = (
-            generator(self.seed, "dropout", step)
-            if step is not None and any(self.dropout)
-            else None
-        )
-        caches: list[dict[str, Any]] = [{} for _ in range(depth)]
+        p, (activate, _) = self.params, ACTIVATIONS[self.activation]
+        caches: list[dict[str, Any]] = [{} for name in p if name.startswith("W")]
         for i, cache in enumerate(caches, 1):
-            x, cache["affine"] = affine_forward(x, self.params[f"W{i}"], self.params[f"b{i}"])
-            if i == depth:
+            x, cache["affine"] = affine_forward(x, p[f"W{i}"], p[f"b{i}"])
+            if i == len(caches):
                 break
+            if f"gamma{i}" in p:
+                x, cache["norm"] = self._normalise(x, i, training=step is not None)
             x, cache["activation"] = activate(x)
-            if rng:
-                noise = like(rng.random(x.mT.shape[-2:], np.float32), x).mT
-                x, cache["mask"] = dropout_forward(x, like(self.dropout, x)[:, None, None], noise)
+            if step is not None and self.dropout is not None:
+                noise = uniform(x.mT.shape[-2:], x, self.seed, f"dropout{i}", step).mT
+                x, cache["mask"] = dropout_forward(x, self.dropout, noise)
         return x, caches
+
+    def _normalise(self, x: Array, i: int, training: bool) -> tuple[Array, Any]:
+        gamma, beta, mean, var = (self.params[f"{k}{i}"] for k in ("gamma", "beta", "mean", "var"))
+        out, cache = batchnorm_forward(x, gamma, beta, None if training else (mean, var))
+        if training:
+            mean += NORM_UPDATE * (cache[-2] - mean)
+            var += NORM_UPDATE * (cache[-1] - var)
+        return out, cache
 
     def _backward(self, dout: Array, caches: list[dict[str, Any]]) -> Params:
         _, deactivate = ACTIVATIONS[self.activation]
@@ -98,5 +126,9 @@ class Network:
                 dout = dropout_backward(dout, cache["mask"])
             if "activation" in cache:
                 dout = deactivate(dout, cache["activation"])
+            if "norm" in cache:
+                dout, grads[f"gamma{i}"], grads[f"beta{i}"] = batchnorm_backward(
+                    dout, cache["norm"]
+                )
             dout, grads[f"W{i}"], grads[f"b{i}"] = affine_backward(dout, cache["affine"], i > 1)
         return grads

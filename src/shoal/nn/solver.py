@@ -46,13 +46,14 @@ class Plan:
     reg: Sequence[float]
     lr_decay: Sequence[float]  # multiplies the rate after each epoch
     schedule: Callable[[float], float] = constant
+    keep_best: bool = True  # whether to end with the weights that validated best
 
 
 class Solver:
     """Trains a stack of models in place, and can stop and continue at any step.
 
     `measure()` returns the models' accuracies on training and on validation data. If it is given,
-    it is called after each epoch, and each model ends with the weights that validated best.
+    it is called after each epoch.
     """
 
     def __init__(
@@ -69,9 +70,12 @@ class Solver:
             name: np.empty((models, 0)) for name in ("loss", "train_accuracy", "val_accuracy")
         }
         self._moments = {name: self._zeros(name, plan.rule.kept) for name in model.params}
-        self._best = {name: self._zeros(name, 1)[0] for name in model.params if measure}
+        keeps = measure is not None and plan.keep_best
+        self._best = {name: self._zeros(name, 1)[0] for name in model.params if keeps}
 
-    def run(self, until: int | None = None, on_step: Callable[[int], None] | None = None) -> None:
+    def run(
+        self, until: int | None = None, on_step: Callable[[int, Array], None] | None = None
+    ) -> None:
         """Train up to step `until` (by default the last), or until every model has diverged."""
         until = self.plan.steps if until is None else until
         losses = []
@@ -83,15 +87,18 @@ class Solver:
                 if epoch_ended or self.step == self.plan.steps:
                     self.check()
                 if on_step:
-                    on_step(self.step)
+                    on_step(self.step, losses[-1])
                 if len(losses) == WATCH_EVERY or self.step == until:
                     self._record("loss", to_numpy(namespace(losses[0]).stack(losses, axis=1)))
                     losses.clear()
                     if self.diverged.all():
                         return
         if self.step == self.plan.steps:
-            for name, best in self._best.items():
-                self.model.params[name][...] = best
+            self.restore_best()
+
+    def restore_best(self) -> None:
+        for name, best in self._best.items():
+            self.model.params[name][...] = best
 
     def check(self) -> None:
         """Record the accuracies, and keep the weights of each model that is at its best."""

@@ -13,7 +13,7 @@ from shoal.progress import Progress, part_of
 from shoal.tuning.folds import Fold
 from shoal.tuning.log import Record, TrialLog
 from shoal.tuning.stacks import Front, front_key, grouped, plan_stacks, width_of
-from shoal.tuning.workers import Done, Job, Workers, narrowed
+from shoal.tuning.workers import Done, Job, Workers
 
 KEPT = 1 / 3  # the share of the trials that survives a rung
 MOST_CUTS = 2  # a ranking after less than a ninth of training is mostly noise
@@ -75,7 +75,7 @@ class Race:
         """The winner on a validation set, with the very weights and PCA that were scored."""
         assert self._leader is not None
         front = next(front for front in self.fronts if trial in front.trials)
-        train = narrowed(front.examples[0], width_of(self.models[trial]))
+        train = front.examples[0].narrowed(width_of(self.models[trial]))
         model: Model = clone(self.models[trial])
         model.take_front(front.model)
         model.classifier_ = clone(model.classifier).adopt(self.log.state(self._leader), train)

@@ -34,6 +34,8 @@ def width_of(model: Model) -> int | None:
 
 def changed_settings(value: object) -> Any:
     """An estimator as plain values, without defaults, so that later releases can add settings."""
+    if isinstance(value, list | tuple):
+        return tuple(map(changed_settings, value))
     if not isinstance(value, BaseEstimator):
         return value.tolist() if hasattr(value, "tolist") else value
     settings = value.get_params(deep=False)
@@ -67,7 +69,7 @@ class Front:
 
     @property
     def is_empty(self) -> bool:
-        return self.model.pca is None
+        return self.model.pca is None and self.model.features is None and not self.model.flip
 
     @cached_property
     def examples(self) -> tuple[Examples, Examples]:
@@ -90,7 +92,7 @@ def plan_stacks(
         return width_of(model), type(model.classifier), model.classifier.group_key()
 
     def size(trial: int) -> int:
-        width = width_of(models[trial]) or train.X.shape[1]
+        width = width_of(models[trial]) or train.width
         return models[trial].classifier.training_bytes(len(train), width, len(train.classes))
 
     groups = [(size(group[0]), group) for group in grouped(trials, key)]

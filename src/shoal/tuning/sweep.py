@@ -16,8 +16,8 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from shoal.arrays import fingerprint
 from shoal.checks import check_count
+from shoal.data.dataset import fingerprint
 from shoal.estimators import Model
 from shoal.estimators.base import Classifier
 from shoal.estimators.examples import checked_examples

@@ -39,15 +39,11 @@ class Done:
     seconds: float
 
 
-def narrowed(examples: Examples, width: int | None) -> Examples:
-    return replace(examples, X=np.ascontiguousarray(examples.X[:, :width]))
-
-
 def work(job: Job, X_train: np.ndarray, X_val: np.ndarray, threaded: bool = False) -> Done:
     """Train a stack. The large arrays come apart from the job, so that they can travel once."""
     start = time.perf_counter()
-    train = narrowed(replace(job.train, X=X_train), job.width)
-    val = narrowed(replace(job.val, X=X_val), job.width)
+    train = replace(job.train, X=X_train).narrowed(job.width)
+    val = replace(job.val, X=X_val).narrowed(job.width)
     # BLAS rounds differently on more threads, so a stack has one thread wherever it runs.
     with limit_threads(None if threaded else 1):
         outcomes = job.members[0].train_together(job.members, train, val, job.stretch)

@@ -7,36 +7,46 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from shoal.estimators import Model, save_model
 from shoal.files import write_atomically
 
 MODEL, RESULTS, REPORT, LOG = "model.safetensors", "results.json", "report.html", "trials.jsonl"
 
 
-def claim_folder(out: Path | None, name: str, overwrite: bool, resumable: bool = False) -> Path:
-    """Make `out` ready for a run or, without one, the first free of runs/NAME, runs/NAME-2, ...
+def model_file(path: Path) -> Path:
+    """The folder of a run stands for its model."""
+    return path / MODEL if path.is_dir() else path
 
-    A `resumable` run may also have the folder of a sweep that did not finish.
-    """
 
-    def unfinished(folder: Path) -> bool:
-        return resumable and (folder / LOG).exists() and not (folder / RESULTS).exists()
-
-    if out is None:
-        folders = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
-        out = next(folder for folder in folders if not folder.exists() or unfinished(folder))
-    taken = [file for file in (MODEL, RESULTS, REPORT, LOG) if (out / file).exists()]
-    if taken and not overwrite and not unfinished(out):
+def check_folder(out: Path | None, overwrite: bool, resumable: bool = False) -> None:
+    """Refuse the folder of an earlier run. A `resumable` run may have an unfinished sweep's."""
+    if out is None or overwrite or (resumable and _unfinished(out)):
+        return
+    if taken := [file for file in (MODEL, RESULTS, REPORT, LOG) if (out / file).exists()]:
         raise FileExistsError(
             f"{out} holds an earlier run ({taken[0]}); choose another --out, or add --overwrite"
         )
+
+
+def claim_folder(out: Path | None, name: str, overwrite: bool, resumable: bool = False) -> Path:
+    """Make `out` ready for a run or, without one, the first free of runs/NAME, runs/NAME-2, ..."""
+    check_folder(out, overwrite, resumable)
+    if out is None:
+        folders = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
+        out = next(f for f in folders if not f.exists() or (resumable and _unfinished(f)))
     out.mkdir(parents=True, exist_ok=True)
     if not os.access(out, os.W_OK):
         raise PermissionError(f"cannot write to {out}; choose another --out")
     # The log of a finished run goes. One that is newer than the results is a sweep to resume.
-    if {LOG, RESULTS} <= set(taken) and _modified(out / LOG) <= _modified(out / RESULTS):
+    both = (out / LOG).exists() and (out / RESULTS).exists()
+    if resumable and both and _modified(out / LOG) <= _modified(out / RESULTS):
         (out / LOG).unlink()
         shutil.rmtree(out / f"{LOG}.states", ignore_errors=True)
     return out
+
+
+def _unfinished(folder: Path) -> bool:
+    return (folder / LOG).exists() and not (folder / RESULTS).exists()
 
 
 def _modified(path: Path) -> int:
@@ -47,5 +57,10 @@ def as_json(results: dict[str, Any]) -> str:
     return json.dumps(results, indent=2, allow_nan=False) + "\n"
 
 
-def write_results(folder: Path, results: dict[str, Any]) -> None:
+def write_run(folder: Path, model: Model | None, page: str, results: dict[str, Any]) -> list[str]:
+    """Returns the files' names. results.json comes last, and marks the run as finished."""
+    if model is not None:
+        save_model(model, folder / MODEL)
+    write_atomically(folder / REPORT, page.encode())
     write_atomically(folder / RESULTS, as_json(results).encode())
+    return [MODEL, REPORT, RESULTS][model is None :]

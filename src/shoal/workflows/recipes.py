@@ -1,12 +1,66 @@
 """What `shoal train` tries. A recipe depends on the data's size and shape, never on its name."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
+from shoal.data.dataset import Dataset
 from shoal.estimators import KNNClassifier, LinearClassifier, Model, NetClassifier
-from shoal.features import PCA
+from shoal.features import HOG, PCA, ColorHistogram, Patches, Pretrained
+from shoal.features.base import ImageFeatures
 
 MODELS = ("knn", "softmax", "svm", "net")
+FULL_ROWS = 48_000  # the size for which the tables below are written
+LARGE_SIDE = 16  # pixels; thumbnails, which are smaller, get small features and nets, and no shifts
+
+
+@dataclass(frozen=True)
+class Net:
+    hidden: tuple[int, ...]
+    epochs: int
+    rate: float
+    batch: int = 256
+    reg: float = 0.3
+    dropout: float = 0.2
+    smoothing: float = 0.1
+    activation: str = "relu"
+    batch_norm: bool = False
+    axes: int = 0  # of a PCA in front
+    shifts: bool = False
+
+
+_DEEP: dict[str, Any] = {"dropout": 0, "activation": "gelu", "batch_norm": True, "shifts": True}
+NETS = {
+    "pixels": {
+        "quick": Net((256,), 2, 1e-2, reg=0.05, dropout=0, smoothing=0, axes=88),
+        "standard": Net((512, 256), 9, 7e-3, batch=512, reg=0.1, axes=192, **_DEEP),
+        "thorough": Net((1024, 256), 25, 5e-3, batch=512, axes=256, **_DEEP),
+    },
+    "hog": {
+        "quick": Net((256,), 3, 3e-3, reg=0.05, dropout=0),
+        "standard": Net((512,), 8, 3e-3, reg=0.1),
+        "thorough": Net((768,), 10, 3e-3, reg=0.1),
+    },
+    "patches": {
+        "quick": Net((256,), 3, 1e-3),
+        "standard": Net((256,), 8, 1e-3),
+        "thorough": Net((256,), 10, 1e-3),
+    },
+    "vectors": {
+        "quick": Net((256,), 3, 3e-3, dropout=0),
+        "standard": Net((256,), 10, 3e-3),
+        "thorough": Net((1024, 256), 20, 2e-3, activation="gelu"),
+    },
+}
+FILTERS = {"quick": 48, "standard": 192, "thorough": 352}
+LINEAR_EPOCHS = {"quick": 2, "standard": 8, "thorough": 16}
+LINEAR_AXES = {"quick": 128, "standard": 256, "thorough": 384}
+# A grid shrinks until it fits into so many multiplications, down to a single setting.
+GRID_BUDGET = {"quick": 0, "standard": 6e9, "thorough": 4e11}
+STEP_OVERHEAD = 2e6  # of a model's step, in multiplications
+KS = (1, 3, 5, 10, 20, 50, 100, 200)
 
 
 @dataclass(frozen=True)
@@ -15,30 +69,153 @@ class Recipe:
     features: str
     estimator: Model
     grid: dict[str, Any]
+    may_flip: bool = False  # if validation data speaks for it
 
 
-def plain(model: str, seed: int) -> Model:
-    """A classifier with its default settings."""
+@dataclass(frozen=True)
+class Problem:
+    """All that a recipe may know."""
+
+    rows: int
+    shape: tuple[int, ...]
+    classes: int
+    effort: str = "standard"
+    seed: int = 0
+    pretrained: Pretrained = field(default_factory=Pretrained)
+
+    @classmethod
+    def of(cls, data: Dataset, effort: str = "standard", seed: int = 0) -> "Problem":
+        return cls(len(data.X_train), data.X_train.shape[1:], len(data.classes), effort, seed)
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) in (2, 3) and self.shape[2:] in ((), (1,), (3,)) and self.side >= 4
+
+    @property
+    def is_thumbnail(self) -> bool:
+        return self.is_image and self.side < LARGE_SIDE
+
+    @property
+    def side(self) -> int:
+        return min(self.shape[:2])
+
+    def epochs(self, full: int, batch: int) -> int:
+        """More passes over a small set, which also needs a least number of steps."""
+        scaled = full * min(math.sqrt(FULL_ROWS / self.rows), 1 if self.is_thumbnail else 3)
+        return max(round(scaled), math.ceil(200 / max(self.rows // batch, 1)))
+
+    def batch(self, full: int) -> int:
+        return min(full, max(64, self.rows // 6400 * 64))
+
+
+def ladder(problem: Problem, models: Sequence[str], features: str | None) -> list[Recipe]:
+    """With no choice of features: each model on the input as it is, then the net on richer ones."""
+    models = list(dict.fromkeys(models)) or list(MODELS)
+    pairs = [(model, features or "pixels") for model in models]
+    if features is None and "net" in models and problem.is_image:
+        pairs += [("net", "hog"), ("net", "patches")]
+    return [recipe(problem, *pair) for pair in pairs]
+
+
+def recipe(problem: Problem, model: str, features: str) -> Recipe:
+    front = plain(problem, model, features)
     if model == "knn":
-        return Model(KNNClassifier())
+        return Recipe(model, features, front, _knn_grid(problem, features))
+    pixels = features == "pixels" and problem.is_image
+    kind = features if pixels or features in ("hog", "patches") else "vectors"
+    net = NETS[kind][problem.effort]
+    if model != "net":
+        axes = LINEAR_AXES[problem.effort] * pixels
+        net = Net((), LINEAR_EPOCHS[problem.effort], 0, reg=0.1, axes=axes)
+    elif problem.is_thumbnail and problem.effort != "thorough":
+        net = replace(NETS["hog"][problem.effort], hidden=(128,), rate=1e-2, dropout=0.1)
+    width = _width(problem, front)
+    if 0 < net.axes < width / 2:
+        width = max(min(net.axes, problem.rows // 4), 1)
+        front.pca = PCA(width, whiten=0.7, solver="sampled", random_state=problem.seed)
+    net = replace(net, batch=problem.batch(net.batch), rate=net.rate or min(1 / width, 0.03))
+    net = replace(net, epochs=problem.epochs(net.epochs, net.batch))
+    front.classifier.set_params(
+        learning_rate=net.rate,
+        reg=net.reg,
+        epochs=net.epochs,
+        batch_size=net.batch,
+        scaling={"pixels": "global", "vectors": "auto"}.get(kind, "standard"),
+        keep_best=False,  # the rate falls to 0, and a best epoch would flatter the score
+    )
     if model == "net":
-        return Model(NetClassifier(random_state=seed))
-    return Model(LinearClassifier(model, random_state=seed))
+        front.shift = problem.side // LARGE_SIDE if net.shifts else 0
+        front.classifier.set_params(
+            hidden=net.hidden,
+            dropout=net.dropout,
+            label_smoothing=net.smoothing,
+            activation=net.activation,
+            batch_norm=net.batch_norm,
+        )
+    may_flip = model == "net" and kind != "vectors" and problem.effort != "quick"
+    return Recipe(model, features, front, _grid(problem, net, width), may_flip)
 
 
-def recipe(model: str, shape: tuple[int, ...], width: int, seed: int) -> Recipe:
-    estimator = plain(model, seed)
-    grid: dict[str, Any]
-    if model == "knn":
-        ks = [k for k in (1, 3, 5, 10, 20, 50) if k == 1 or k <= shape[0] // 4]
-        grid = {"n_neighbors": ks, "metric": ["l2", "cosine"], "weights": ["uniform", "distance"]}
-        return Recipe(model, "pixels", estimator, grid)
-    if width > 512 and len(shape) > 2:
-        pca = PCA(min(256, shape[0] // 2), whiten=0.6, random_state=seed)
-        estimator.set_params(pca=pca, classifier__scaling="global")
-    if model == "net":
-        estimator.set_params(classifier__hidden=(512,), classifier__dropout=0.2)
-        grid = {"learning_rate": [3e-3, 1e-2], "reg": [0.1, 0.5]}
-    else:
-        grid = {"learning_rate": [3e-3, 1e-2, 3e-2], "reg": [0.01, 0.1, 1.0]}
-    return Recipe(model, "pixels", estimator, grid)
+def plain(problem: Problem, model: str, features: str) -> Model:
+    """A classifier with its default settings, on features that suit the images' size."""
+    classifiers = {"knn": KNNClassifier(), "net": NetClassifier(random_state=problem.seed)}
+    classifier = classifiers.get(model) or LinearClassifier(model, random_state=problem.seed)
+    return Model(classifier, features=_features(problem, features))
+
+
+def flip_probe(problem: Problem) -> Model:
+    """A small model on which to see whether flips help."""
+    net = NetClassifier(
+        128, epochs=problem.epochs(2, 64), keep_best=False, random_state=problem.seed
+    )
+    return Model(net.set_params(learning_rate=3e-3), features=HOG(min(4, problem.side // 4)))
+
+
+def _features(problem: Problem, name: str) -> ImageFeatures | list[ImageFeatures] | None:
+    if name == "pixels":
+        return None
+    if not problem.is_image:
+        raise ValueError(f"--features {name} needs images, but each row has shape {problem.shape}")
+    if name == "pretrained":
+        return problem.pretrained
+    large, grey = problem.side >= LARGE_SIDE, problem.shape[2:] != (3,)
+    # Without colour to go by, shapes need a finer grid.
+    if name == "hog":
+        cells = min(7 if grey else 5, max(problem.side // 3, 1))
+        return [HOG(cells), ColorHistogram(cells=max(cells, 4))]
+    size, cells = (6, 3) if large else (3, 2)
+    count = FILTERS[problem.effort] // (1 if large else 4)
+    # Features of all rows and their mirror images are held, so very large sets get fewer.
+    count = max(min(count, 18 * 10**6 // problem.rows) // 2 * 2, 12)
+    return Patches(count, size=size, cells=cells, random_state=problem.seed)
+
+
+def _width(problem: Problem, model: Model) -> int:
+    """About how many features there will be."""
+    if isinstance(model.features, Pretrained):
+        return 512
+    kinds = model.features if isinstance(model.features, list) else [model.features]
+    return getattr(kinds[0], "width", math.prod(problem.shape))
+
+
+def _knn_grid(problem: Problem, features: str) -> dict[str, Any]:
+    small = problem.rows * math.prod(problem.shape) < 1e7
+    metrics = ["l2", "cosine", "l1"][: 1 if problem.effort == "quick" else 2]
+    metrics += ["l1"] * (problem.effort == "thorough" or (small and problem.effort != "quick"))
+    return {
+        "n_neighbors": [k for k in KS if k == 1 or k <= problem.rows // 8],
+        "metric": metrics,
+        "weights": ["uniform", "distance"]
+        + ["exp"] * (features != "pixels" or not problem.is_image),
+    }
+
+
+def _grid(problem: Problem, net: Net, width: int) -> dict[str, Any]:
+    """Rates and regularisation around the recipe's own, as far as the budget goes."""
+    weights = sum(a * b for a, b in pairwise((width, *net.hidden, problem.classes)))
+    cost = net.epochs * problem.rows * (3 * weights + STEP_OVERHEAD * len(net.hidden) / net.batch)
+    grid: dict[str, Any] = {}
+    for settings, name, value, step in ((3, "learning_rate", net.rate, 3), (9, "reg", net.reg, 10)):
+        if settings * cost <= GRID_BUDGET[problem.effort] or (settings == 3 and not net.hidden):
+            grid[name] = [float(f"{value * step**power:.1g}") for power in (-1, 0, 1)]
+    return grid

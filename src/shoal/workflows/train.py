@@ -1,30 +1,31 @@
 """The main job: tune each recipe on validation data, test its winner, and keep the best."""
 
-import platform
+import math
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from importlib.metadata import version
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import KFold
 
-from shoal import __version__
-from shoal.arrays import fingerprint
-from shoal.data import Dataset
-from shoal.data.splits import copy_ids, split
-from shoal.estimators import Model, save_model
-from shoal.progress import Tasks, no_tasks
+from shoal.arrays import sample_rows
+from shoal.data.dataset import Dataset
+from shoal.data.splits import split
+from shoal.estimators import KNNClassifier, Model
+from shoal.features import Pretrained
+from shoal.progress import Progress, Tasks, no_tasks
 from shoal.tuning import Sweep
-from shoal.tuning.stacks import changed_settings
-from shoal.workflows.outputs import MODEL, write_results
-from shoal.workflows.recipes import Recipe
+from shoal.workflows.evaluate import score
+from shoal.workflows.recipes import Problem, Recipe, flip_probe
+from shoal.workflows.results import Result, Run, ranked_trials
 
 VAL_SHARE, MOST_VAL_ROWS = 0.2, 2000
+PROBE_ROWS, TRAIN_ACCURACY_ROWS = 4000, 1000
 
 
 @dataclass(frozen=True)
@@ -38,30 +39,19 @@ class Search:
     halving: bool = False
     log: Path | None = None
 
+    def sweep(self, recipe: Recipe) -> Sweep:
+        options = {"halving": self.halving, "log": self.log, "random_state": self.seed}
+        return Sweep(recipe.estimator, recipe.grid, n_iter=self.draws).set_params(**options)
+
 
 @dataclass(frozen=True)
-class Result:
-    """One recipe's winner."""
+class Validation:
+    """What a sweep is given."""
 
-    recipe: Recipe
-    params: dict[str, Any]
-    val_accuracy: float
-    test_accuracy: float
-    fit_seconds: float
-    trials: list[dict[str, Any]]
-
-    def as_json(self) -> dict[str, Any]:
-        names = {"model": self.recipe.model, "features": self.recipe.features}
-        return names | {name: value for name, value in vars(self).items() if name != "recipe"}
-
-
-@dataclass
-class Run:
-    data: Dataset
-    search: Search
-    results: list[Result] = field(default_factory=list)
-    best: int = 0
-    model: Model | None = None  # the best result's; the others are let go
+    arrays: tuple[np.ndarray, ...]  # X and labels, then any validation set's
+    cv: Any = None
+    groups: np.ndarray | None = None
+    retrain: bool = False  # whether rows are so scarce that the winner trains again on them all
 
 
 class Interrupted(KeyboardInterrupt):
@@ -75,112 +65,88 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
     """Test data is only ever scored: every choice is made on validation data."""
     if len(np.unique(data.y_train)) < 2:
         raise ValueError(f"{data.name} has one class to train on; a classifier needs two or more")
-    run = Run(data, search)
-    arrays, cv, groups = _validation(data, search)
+    validation, flip, probing = _validation(data, search), False, 0.0
+    if any(recipe.may_flip for recipe in recipes):
+        start = time.perf_counter()
+        flip = _flips_help(validation, search.seed, tasks("trying mirror images"))
+        probing = time.perf_counter() - start
+    embedding = _embed(data, recipes[0].estimator.features, tasks)
+    results = []
     for recipe in recipes:
-        sweep = sweep_of(recipe, search).set_params(cv=cv)
-        progress, start = tasks(f"{recipe.model} on {recipe.features}"), time.perf_counter()
-        try:
-            with warnings.catch_warnings(action="ignore", category=FitFailedWarning):
-                sweep.fit(*arrays, groups=groups, progress=progress)
-        except KeyboardInterrupt:
-            raise Interrupted(ranked_trials(sweep)) from None
-        seconds, model = time.perf_counter() - start, sweep.best_estimator_
-        assert isinstance(model, Model)
-        assert data.X_test is not None
-        accuracy = float(np.mean(model.predict(data.X_test) == data.classes[data.y_test]))
-        params = flat_settings(model) | _plain(sweep.best_params_)
-        result = Result(recipe, params, sweep.best_score_, accuracy, seconds, ranked_trials(sweep))
-        if not run.results or result.val_accuracy > run.results[run.best].val_accuracy:
-            run.best, run.model = len(run.results), model
-        run.results.append(result)
-    return run
+        if recipe.may_flip:
+            recipe = replace(recipe, estimator=clone(recipe.estimator).set_params(flip=flip))
+        result = _fit(
+            data, recipe, validation, search, tasks(f"{recipe.model} on {recipe.features}")
+        )
+        seconds = result.fit_seconds + embedding + probing * recipe.may_flip
+        results.append(replace(result, fit_seconds=seconds))
+    return Run(data, search.seed, results)
 
 
-def sweep_of(recipe: Recipe, search: Search) -> Sweep:
-    return Sweep(
-        recipe.estimator,
-        recipe.grid,
-        n_iter=search.draws,
-        halving=search.halving,
-        log=search.log,
-        random_state=search.seed,
-    )
+def _fit(
+    data: Dataset, recipe: Recipe, validation: Validation, search: Search, progress: Progress
+) -> Result:
+    sweep, start = search.sweep(recipe).set_params(cv=validation.cv), time.perf_counter()
+    try:
+        with warnings.catch_warnings(action="ignore", category=FitFailedWarning):
+            sweep.fit(*validation.arrays, groups=validation.groups, progress=progress)
+    except KeyboardInterrupt:
+        raise Interrupted(ranked_trials(sweep)) from None
+    model = scored = sweep.best_estimator_
+    assert isinstance(scored, Model)
+    if validation.retrain:
+        model = clone(scored).fit(data.X_train, data.classes[data.y_train])
+    seconds = time.perf_counter() - start
+    assert isinstance(model, Model)
+    if data.columns:
+        model.feature_names_in_ = np.array(data.columns, object)
+    if data.held_out:
+        model.held_out_ = data.held_out
+    train_accuracy = None
+    if not isinstance(scored.classifier, KNNClassifier):  # which has every training row by heart
+        X, labels = validation.arrays[:2]
+        some = sample_rows(range(len(X)), TRAIN_ACCURACY_ROWS, search.seed)
+        train_accuracy = float(
+            np.mean(scored.classes_[scored.row_scores(X[some]).argmax(1)] == labels[some])
+        )
+    history = getattr(scored.classifier_, "history_", {})
+    test = score(model, data, "test")
+    return Result(recipe, model, ranked_trials(sweep), history, train_accuracy, test, seconds)
 
 
-def save_run(run: Run, folder: Path) -> dict[str, Any]:
-    """Write the run's files, and return the content of results.json, which is written last."""
-    assert run.model is not None
-    save_model(run.model, folder / MODEL)
-    results = {
-        "results": [result.as_json() for result in run.results],
-        "best": run.best,
-        "seed": run.search.seed,
-        **provenance(run.data),
-    }
-    write_results(folder, results)
-    return results
+def _embed(data: Dataset, features: object, tasks: Tasks) -> float:
+    """Fill the cache of pretrained features, where there is a bar to watch; returns the seconds."""
+    if not isinstance(features, Pretrained):
+        return 0.0
+    start, seconds = time.perf_counter(), 0.0
+    fitted = clone(features).fit(data.X_train[:1])
+    for part, (X, _) in data.parts.items():
+        fitted.fill(
+            X, np.empty((len(X), fitted.width), np.float32), tasks(f"embedding {part} images")
+        )
+        seconds = seconds if part == "test" else time.perf_counter() - start
+    return seconds
 
 
-def provenance(data: Dataset) -> dict[str, Any]:
-    """What it takes to repeat a result: the data's fingerprint, and the versions."""
-    versions = {"shoal": __version__, "python": platform.python_version()}
-    return {
-        "data": {
-            "name": data.name,
-            "rows": {part: len(y) for part, (_, y) in data.parts.items()},
-            "shape": data.X_train.shape[1:],
-            "classes": data.classes.tolist(),
-            "fingerprint": fingerprint(array for pair in data.parts.values() for array in pair),
-        },
-        "versions": versions | {name: version(name) for name in ("numpy", "numba", "scikit-learn")},
-    }
-
-
-def _validation(data: Dataset, search: Search) -> tuple[tuple[np.ndarray, ...], Any, Any]:
-    """The arrays, `cv` and `groups` of a sweep."""
+def _validation(data: Dataset, search: Search) -> Validation:
     X, labels = data.X_train, data.classes[data.y_train]
     if search.contiguous:
-        return (X, labels), KFold(search.folds or 5), None
-    if data.X_val is not None and not search.folds:
-        return (X, labels, data.X_val, data.classes[data.y_val]), None, None
-    groups = copy_ids(X) if X.ndim > 2 else None
+        return Validation((X, labels), KFold(search.folds or 5))
     if search.folds:
-        return (X, labels), search.folds, groups
-    share = min(VAL_SHARE, MOST_VAL_ROWS / len(X))
-    rows, val = split(data.y_train, share, search.seed, groups)
-    if share == VAL_SHARE:  # rows are scarce, so the winner trains again on all of them
-        return (X, labels), [(rows, val)], None
-    return (X[rows], labels[rows], X[val], labels[val]), None, None
+        return Validation((X, labels), search.folds, data.groups)
+    if data.X_val is not None:
+        return Validation((X, labels, data.X_val, data.classes[data.y_val]))
+    share = min(VAL_SHARE, max(MOST_VAL_ROWS, 5 * len(data.classes)) / len(X))
+    rows, val = split(data.y_train, share, search.seed, data.groups)
+    return Validation((X[rows], labels[rows], X[val], labels[val]), retrain=share == VAL_SHARE)
 
 
-def ranked_trials(sweep: Sweep) -> list[dict[str, Any]]:
-    """The settings that were scored or that failed, the best first."""
-    table = getattr(sweep, "cv_results_", None)
-    if table is None:
-        return []
-    folds = [column for name, column in table.items() if name.startswith("split")]
-    return [
-        {
-            "rank": int(table["rank_test_score"][i]),
-            "params": _plain(table["params"][i]),
-            "val_accuracy": None if table["error"][i] else float(table["mean_test_score"][i]),
-            "fold_accuracies": [] if table["error"][i] else [float(fold[i]) for fold in folds],
-            "trained": float(table["trained"][i]),
-            "error": table["error"][i],
-        }
-        for i in np.argsort(table["rank_test_score"], kind="stable")
-        if table["trained"][i] or table["error"][i]
-    ]
-
-
-def flat_settings(model: Model) -> dict[str, Any]:
-    """The settings of all its steps that differ from the defaults."""
-    flat: dict[str, Any] = {}
-    for name, value in changed_settings(model)[1].items():
-        flat |= value[1] if hasattr(getattr(model, name), "get_params") else {name: value}
-    return {name: value for name, value in flat.items() if name != "random_state"}
-
-
-def _plain(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: changed_settings(value) for name, value in settings.items()}
+def _flips_help(validation: Validation, seed: int, progress: Progress) -> bool:
+    """Train a small net with flips and without. They are used unless they clearly hurt."""
+    X, labels, X_val, val_labels = validation.arrays
+    some = sample_rows(range(len(X)), PROBE_ROWS, seed)
+    probe = flip_probe(Problem(len(some), X.shape[1:], len(np.unique(labels)), seed=seed))
+    sweep = Sweep(probe, {"flip": [False, True]})
+    sweep.fit(X[some], labels[some], X_val, val_labels, progress=progress)
+    without, with_flips = sweep.cv_results_["mean_test_score"]
+    return bool(with_flips > without - math.sqrt(without * (1 - without) / len(X_val)) / 2)

@@ -9,7 +9,8 @@ from joblib import parallel_config
 from scipy import stats
 
 from shoal.features import PCA
-from shoal.workflows.recipes import Recipe, plain
+from shoal.text import install_extra
+from shoal.workflows.recipes import Problem, Recipe, plain
 
 WORDS = {"true": True, "false": False, "none": None}
 DISTRIBUTIONS = {
@@ -53,12 +54,12 @@ def _distribution(text: str) -> Any:
     raise ValueError(f"{text} is not a distribution; use {kinds}, with LOW below HIGH")
 
 
-def own_recipe(model: str, grid: dict[str, Any], seed: int) -> Recipe:
+def own_recipe(problem: Problem, model: str, features: str, grid: dict[str, Any]) -> Recipe:
     """The classifier's defaults under the grid, after a PCA if the grid has a setting for one."""
-    estimator = plain(model, seed)
+    estimator = plain(problem, model, features)
     if {name.removeprefix("pca__") for name in grid} & {"n_components", "whiten"}:
-        estimator.set_params(pca=PCA(random_state=seed))
-    return Recipe(model, "pixels", estimator, grid)
+        estimator.set_params(pca=PCA(random_state=problem.seed))
+    return Recipe(model, features, estimator, grid)
 
 
 def run_name(data_name: str, *arguments: object) -> str:
@@ -75,6 +76,6 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise ValueError("--scheduler needs Dask; install shoal's [cluster] extra") from error
+        raise ValueError(f"--scheduler needs Dask: {install_extra('cluster')}") from error
     with Client(address, timeout=10), parallel_config(backend="dask"):
         yield

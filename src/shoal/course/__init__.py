@@ -1,0 +1,71 @@
+"""CS231n Assignment 1 under the course's names and conventions. See `docs/course.md`.
+
+The loop versions are written out for reading. Everything else is a front on shoal's engine. As in
+the course, random numbers come from NumPy's global state, so `np.random.seed` repeats a run.
+"""
+
+from shoal.course.data import get_CIFAR10_data, hog_and_color_features, pca
+from shoal.course.knn import KNearestNeighbor
+from shoal.course.layers import (
+    affine_backward,
+    affine_forward,
+    affine_relu_backward,
+    affine_relu_forward,
+    dropout_backward,
+    dropout_forward,
+    softmax_loss,
+    svm_loss,
+)
+from shoal.course.linear import LinearSVM, Softmax, softmax_loss_vectorized, svm_loss_vectorized
+from shoal.course.loops import softmax_loss_naive, svm_loss_naive, two_layer_loss_stepwise
+from shoal.course.nets import FullyConnectedNet, TwoLayerNet
+from shoal.course.optim import adam, rmsprop, sgd, sgd_momentum
+from shoal.course.solver import Solver
+from shoal.estimators import load_model, save_model
+from shoal.nn import check_gradient
+from shoal.nn.layers import (
+    leaky_relu_backward,
+    leaky_relu_forward,
+    relu_backward,
+    relu_forward,
+    sigmoid_backward,
+    sigmoid_forward,
+)
+
+__all__ = [
+    "FullyConnectedNet",
+    "KNearestNeighbor",
+    "LinearSVM",
+    "Softmax",
+    "Solver",
+    "TwoLayerNet",
+    "adam",
+    "affine_backward",
+    "affine_forward",
+    "affine_relu_backward",
+    "affine_relu_forward",
+    "check_gradient",
+    "dropout_backward",
+    "dropout_forward",
+    "get_CIFAR10_data",
+    "hog_and_color_features",
+    "leaky_relu_backward",
+    "leaky_relu_forward",
+    "load_model",
+    "pca",
+    "relu_backward",
+    "relu_forward",
+    "rmsprop",
+    "save_model",
+    "sgd",
+    "sgd_momentum",
+    "sigmoid_backward",
+    "sigmoid_forward",
+    "softmax_loss",
+    "softmax_loss_naive",
+    "softmax_loss_vectorized",
+    "svm_loss",
+    "svm_loss_naive",
+    "svm_loss_vectorized",
+    "two_layer_loss_stepwise",
+]

@@ -1,0 +1,59 @@
+"""The course's way to configure an update rule, and to take one step with it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shoal.checks import check_choice, check_range
+from shoal.course.arrays import as_floats
+from shoal.nn.backend import Step
+from shoal.nn.updates import RULES, Rule
+
+Config = dict[str, Any]
+
+# The engine's names for the course's settings, and the course's names for the engine's (m, v).
+SETTINGS = {
+    "momentum": "beta1",
+    "decay_rate": "beta2",
+    "beta1": "beta1",
+    "beta2": "beta2",
+    "epsilon": "epsilon",
+}
+STATE = {
+    "sgd": {},
+    "sgd_momentum": {0: "velocity"},
+    "rmsprop": {1: "cache"},
+    "adam": {0: "m", 1: "v"},
+}
+
+
+def configured(name: str, config: Mapping[str, Any]) -> tuple[Rule, float]:
+    """The engine's rule, and the learning rate."""
+    check_choice("update_rule", name, STATE)
+    for key, value in config.items():
+        check_choice("optim_config", key, ("learning_rate", *SETTINGS))
+        check_range(key, value, below=np.inf if key in ("learning_rate", "epsilon") else 1)
+    constants = {SETTINGS[key]: value for key, value in config.items() if key in SETTINGS}
+    rate = config.get("learning_rate", 1e-3 if name == "adam" else 1e-2)
+    return replace(RULES[name], **constants), rate
+
+
+def _stepper(name: str) -> Callable[..., tuple[np.ndarray, Config]]:
+    def step(
+        w: np.ndarray, dw: np.ndarray, config: Config | None = None
+    ) -> tuple[np.ndarray, Config]:
+        """Return the next w, and `config` with the rule's state in it for the next call."""
+        config, slots, w = dict(config or {}), STATE[name], as_floats(w)
+        state = [config.pop(slots.get(i, ""), np.zeros_like(w)) for i in (0, 1)]
+        t = config.pop("t", 0) + 1
+        rule, rate = configured(name, config)
+        w, *state = rule.formula(w, dw, state[0], state[1], Step(rate, 0, *rule.constants(t)))
+        return w, config | {key: state[i] for i, key in slots.items()} | {"t": t}
+
+    step.__name__ = step.__qualname__ = name
+    return step
+
+
+sgd, sgd_momentum, rmsprop, adam = map(_stepper, STATE)

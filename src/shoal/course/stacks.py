@@ -1,0 +1,49 @@
+"""Between the course's single models and the engine's stacks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shoal.course.arrays import as_floats
+from shoal.estimators import Model
+from shoal.estimators.examples import Examples
+from shoal.estimators.nets import GradientClassifier
+
+Params = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class StackOfOne:
+    """Anyone's model, for the Solver. Its own loss includes whatever penalty it has."""
+
+    current: Callable[[], Params]  # its parameters, which are read anew for each step
+    single_loss: Callable[[np.ndarray, np.ndarray], tuple[float, Mapping[str, Any]]]
+    weights: tuple[str, ...] = ()
+
+    @property
+    def params(self) -> Params:
+        params = self.current()
+        for name, value in params.items():  # the update needs memory that it can write in place
+            params[name] = np.require(as_floats(value), requirements=["C", "W"])
+        return {name: value[None] for name, value in params.items()}
+
+    def loss(self, x: np.ndarray, y: np.ndarray, step: int) -> tuple[np.ndarray, Params]:
+        loss, grads = self.single_loss(x, y)
+        params = self.current()
+        for name, value in params.items():
+            if name not in grads or np.shape(grads[name]) != np.shape(value):
+                found = f"shape {np.shape(grads[name])}" if name in grads else "none"
+                raise ValueError(f"{name} needs a gradient of shape {np.shape(value)}, not {found}")
+        return np.array([loss], float), {name: as_floats(grads[name])[None] for name in params}
+
+
+def as_model(classifier: GradientClassifier, params: Params) -> Model:
+    """A model that applies `params` to its input as it is, and predicts class indices."""
+    biases = [value for name, value in params.items() if name[0] == "b" and name[1:].isdigit()]
+    width, nothing = len(params["W1"]), np.empty(0, np.intp)
+    state = {"mean": np.zeros(width), "scale": np.ones(width)}
+    state |= {f"params.{name}": np.array(value) for name, value in params.items()}
+    shape = Examples(np.empty((0, width)), nothing, nothing, np.arange(len(biases[-1])))
+    return Model.around(classifier.adopt(state, shape))

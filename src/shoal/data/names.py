@@ -1,0 +1,90 @@
+"""What the names of files, folders, arrays and columns say."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shoal.checks import check_choice
+
+PART_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "icon\r")
+LABELS = ("label", "labels", "fine_label", "class", "target", "category", "y")
+IDS = re.compile(
+    r"|#|(.*[ _])?id|imageid|idx|index|unnamed: \d+|__index_level_\d+__|file_?(name)?|path"
+)
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in LITTER
+
+
+def children(folder: Path) -> list[Path]:
+    """What a folder holds, without litter."""
+    kept = (path for path in folder.iterdir() if not is_litter(path.name))
+    return sorted(kept, key=lambda path: natural(path.name))
+
+
+def files_under(folder: Path) -> Iterator[str]:
+    """The paths of all files at any depth, in natural order. Links are followed, but once."""
+    seen = set()
+    for root, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+        real = os.path.realpath(root)
+        folders[:] = (
+            [] if real in seen else sorted((f for f in folders if not is_litter(f)), key=natural)
+        )
+        if real not in seen:
+            yield from (root + os.sep + f for f in sorted(files, key=natural) if not is_litter(f))
+        seen.add(real)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def natural(text: str) -> list[Any]:
+    """A sorting key by which 2 comes before 10."""
+    pieces: list[Any] = re.split("([0-9]{1,30})", text)
+    pieces[1::2] = map(int, pieces[1::2])
+    return [pieces, text]
+
+
+def words(name: str) -> list[str]:
+    """ "trainLabels" and "train_labels" are both train, labels."""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def part_named(name: str) -> str | None:
+    """The split that a name mentions."""
+    return next((PART_WORDS[word] for word in words(name) if word in PART_WORDS), None)
+
+
+def column_named(header: Sequence[str], name: str, option: str) -> int:
+    folded = [column.casefold() for column in header]
+    if name not in header and name.casefold() not in folded:
+        check_choice(option, name, header)
+    return header.index(name) if name in header else folded.index(name.casefold())
+
+
+def label_column(header: Sequence[str], wanted: str | None) -> int | None:
+    """The column that is `wanted`, or else the one with a label's usual name."""
+    if wanted is not None:
+        return column_named(header, wanted, "--label")
+    folded = [column.casefold() for column in header]
+    usual = [name for name in LABELS if name in folded and not (name == "y" and "x" in folded)]
+    if len(usual) > 1 and usual[0] not in LABELS[:3]:
+        raise ValueError(f"the labels could be in {' or '.join(usual)}; choose with --label")
+    return folded.index(usual[0]) if usual else None
+
+
+def as_written(labels: Sequence[Any]) -> np.ndarray:
+    """Integers if every label is plainly one, and otherwise the text itself: 007 is not 7."""
+    plain = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", str(label)) for label in set(labels))
+    return np.array([int(label) if plain else str(label) for label in labels])

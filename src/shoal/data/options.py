@@ -1,0 +1,28 @@
+"""How to read a data set."""
+
+from dataclasses import dataclass
+
+from shoal.checks import check_count
+from shoal.progress import Tasks, no_tasks
+
+MAX_SIZE = 1024
+
+
+@dataclass(frozen=True)
+class Options:
+    size: int | None = None  # images become size x size
+    default_size: int = 32  # for photos that are large, or of mixed sizes
+    label: str | None = None  # the name of a table's column
+    group: str | None = None
+    skip_bad: bool = False
+    tasks: Tasks = no_tasks
+    # When reading for a trained model: the shape and the columns that it takes.
+    shape: tuple[int, ...] | None = None
+    columns: tuple[str, ...] = ()
+    labelled: bool = True  # whether every row needs a label
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            check_count("size", self.size)
+            if self.size > MAX_SIZE:
+                raise ValueError(f"size={self.size}, but the limit is {MAX_SIZE} pixels")

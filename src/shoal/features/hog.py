@@ -1,0 +1,95 @@
+"""Histograms of oriented gradients."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from shoal.checks import check_count
+from shoal.compiled import kernel
+from shoal.features.base import ImageFeatures, contrast, pool
+
+
+class HOG(ImageFeatures):
+    """Gradient directions in each of `cells` x `cells` parts of the image.
+
+    Each pixel votes with the gradient of its strongest channel, shared between neighbouring
+    directions and cells. A cell has `orientations` bins that ignore the gradient's sign and twice
+    as many that heed it, divided by the energy of the 3 x 3 cells around it, under a square root.
+    """
+
+    stored = ("contrast_",)
+
+    def __init__(self, cells: int = 4, *, orientations: int = 9) -> None:
+        self.cells = cells
+        self.orientations = orientations
+
+    @property
+    def width(self) -> int:
+        return self.cells**2 * 3 * self.orientations
+
+    def check_settings(self) -> None:
+        check_count("cells", self.cells)
+        check_count("orientations", self.orientations)
+
+    def learn(self, images: np.ndarray) -> None:
+        self.contrast_ = contrast(images)
+
+    def describe(self, images: np.ndarray) -> np.ndarray:
+        half = self.orientations
+        dy, dx = _strongest_gradients(images, 1 / self.contrast_)
+        votes = circular_votes(np.arctan2(dy, dx), np.sqrt(dy * dy + dx * dx), 2 * half)
+        signed = pool(votes, self.cells)
+        unsigned = signed[..., :half] + signed[..., half:]
+        energy = uniform_filter(np.sum(unsigned**2, axis=-1), (1, 3, 3), mode="nearest")
+        # The constant keeps noise in flat regions from being raised to full strength.
+        histograms = np.concatenate([signed, unsigned], axis=-1) / np.sqrt(energy + 1e-3)[..., None]
+        return np.sqrt(histograms).reshape(len(images), -1)
+
+    def mirror(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """A mirror swaps left and right cells, and turns the angle θ into 180° − θ."""
+        half = self.orientations
+        bins = np.r_[(half - np.arange(2 * half)) % (2 * half), 2 * half + -np.arange(half) % half]
+        order = np.arange(self.width).reshape(self.cells, self.cells, -1)[:, ::-1, bins]
+        return features.take(order.ravel(), axis=1)
+
+
+@kernel
+def _strongest_gradients(images: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Centred differences down and across, in the channel where they are largest.  (N, H, W)"""
+    n, height, width, channels = images.shape
+    down, across = (
+        np.empty((n, height, width), np.float32),
+        np.empty((n, height, width), np.float32),
+    )
+    for i in range(n):
+        for y in range(height):
+            above, below, line = (
+                images[i, max(y - 1, 0)],
+                images[i, min(y + 1, height - 1)],
+                images[i, y],
+            )
+            for x in range(width):
+                left, right = max(x - 1, 0), min(x + 1, width - 1)
+                best = best_dy = best_dx = 0.0
+                for c in range(channels):
+                    dy = np.float64(below[x, c]) - np.float64(above[x, c])
+                    dx = np.float64(line[right, c]) - np.float64(line[left, c])
+                    if dy * dy + dx * dx > best:
+                        best, best_dy, best_dx = dy * dy + dx * dx, dy, dx
+                down[i, y, x], across[i, y, x] = best_dy * scale, best_dx * scale
+    return down, across
+
+
+@kernel
+def circular_votes(angles: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
+    """Share each weight between the two bins around its angle, −π to π.  (...) -> (..., bins)"""
+    votes, flat_angles, flat_weights = (
+        np.zeros((angles.size, bins), np.float32),
+        angles.ravel(),
+        weights.ravel(),
+    )
+    for i in range(angles.size):
+        position = flat_angles[i] * (bins / (2 * np.pi)) + (bins if flat_angles[i] < 0 else 0)
+        lower = min(int(position), bins - 1)
+        votes[i, lower] += flat_weights[i] * (1 - (position - lower))
+        votes[i, lower + 1 if lower + 1 < bins else 0] += flat_weights[i] * (position - lower)
+    return votes.reshape((*angles.shape, bins))

@@ -1,0 +1,125 @@
+"""Curves and matrices."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import ArrayLike
+
+from shoal.report.canvas import chart, plain
+from shoal.text import setting_text
+
+MOST_POINTS = 300  # of a curve; longer ones are averaged
+MOST_LABELS = 12
+
+
+def curves(x: ArrayLike, lines: Mapping[str, ArrayLike], xlabel: str, ylabel: str) -> Figure:
+    """Named lines over one x."""
+    figure, axes = chart(xlabel, ylabel)
+    for name, y in lines.items():
+        axes.plot(x, y, label=plain(name, 30))
+    axes.legend(frameon=False)
+    return figure
+
+
+def loss_curves(losses: Mapping[str, ArrayLike]) -> Figure:
+    """The loss at each step, for one or more named runs."""
+    figure, axes = chart("step", "loss")
+    for name, values in losses.items():
+        loss = np.asarray(values, float)
+        starts = np.arange(0, len(loss), -(-len(loss) // MOST_POINTS))
+        means = np.add.reduceat(loss, starts) / np.diff([*starts, len(loss)])
+        axes.plot(starts + 1, means, linewidth=1.2, label=plain(name, 30))
+    if len(losses) > 1:
+        axes.legend(frameon=False)
+    return figure
+
+
+def accuracy_curves(train: Sequence[float], val: Sequence[float], first_epoch: int = 1) -> Figure:
+    """Training and validation accuracy after each epoch."""
+    epochs = first_epoch + np.arange(len(train))
+    figure = curves(epochs, {"training": train, "validation": val}, "epoch", "accuracy")
+    for line in figure.axes[0].lines:
+        line.set_marker("o" if len(epochs) < 30 else "")
+    figure.axes[0].xaxis.set_major_locator(MaxNLocator(integer=True))
+    _percent(figure.axes[0])
+    return figure
+
+
+def accuracy_against(name: str, values: Sequence[Any], accuracies: ArrayLike) -> Figure:
+    """Accuracy for each value of a setting. With a column for each fold, their spread too."""
+    figure, axes = chart(name, "validation accuracy")
+    folds, x = np.reshape(accuracies, (len(values), -1)), np.arange(len(values))
+    spread = folds.std(axis=1) if folds.shape[1] > 1 else None
+    if spread is not None:
+        axes.plot(x, folds, ".", color="0.7")
+    axes.errorbar(x, folds.mean(axis=1), spread, marker="o", capsize=3)
+    _label(axes.xaxis, values)
+    _percent(axes)
+    return figure
+
+
+def grid_heat_map(
+    accuracies: ArrayLike, rows: tuple[str, Sequence[Any]], columns: tuple[str, Sequence[Any]]
+) -> Figure:
+    """Accuracy over two settings, each given as (name, values). NaN leaves a cell empty."""
+    table = np.asarray(accuracies, float)
+    figure, axes = chart(columns[0], rows[0], left=1.0)
+    image = axes.imshow(table, cmap="viridis", aspect="auto", interpolation="none")
+    _label(axes.xaxis, columns[1])
+    _label(axes.yaxis, rows[1])
+    for row, column in np.argwhere(np.isfinite(table)) if max(table.shape) <= 8 else ():
+        value = table[row, column]
+        _cell(axes, row, column, f"{value:.1%}", dark=np.less(image.norm(value), 0.6).item())
+    return figure
+
+
+def confusion_matrix(counts: ArrayLike, classes: Sequence[Any]) -> Figure:
+    """counts[i, j] rows of class i were taken for class j."""
+    table, labels = np.asarray(counts), [plain(name) for name in classes]
+    margin = 0.5 + 0.07 * max(map(len, labels))
+    figure, axes = chart("predicted", "true", 4.8, margin, margin)
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+    axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    axes.set_xticks(range(len(labels)), labels, rotation=90 * (margin > 0.75), fontsize=9)
+    axes.set_yticks(range(len(labels)), labels, fontsize=9)
+    for row, column in np.argwhere(table) if len(table) <= MOST_LABELS else ():
+        _cell(axes, row, column, str(table[row, column]), dark=shares[row, column] > 0.35)
+    return figure
+
+
+def distance_matrix(distances: ArrayLike) -> Figure:
+    """One row for each query and one column for each training row; brighter is farther."""
+    figure, axes = chart("training row", "query", height=2.6)
+    axes.imshow(distances, cmap="gray", aspect="auto", interpolation="nearest")
+    return figure
+
+
+def explained_variance(ratios: ArrayLike) -> Figure:
+    """The share of the variance that the first axes of a PCA keep."""
+    figure, axes = chart("axes", "variance kept")
+    kept = np.cumsum(ratios)
+    axes.plot(1 + np.arange(len(kept)), kept)
+    axes.set_ylim(0, 1.02)
+    _percent(axes)
+    return figure
+
+
+def _percent(axes: Axes) -> None:
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=int(high - low < 0.04)))
+
+
+def _label(axis: Any, values: Sequence[Any]) -> None:
+    texts = [plain(setting_text(value), 10) for value in values]
+    fitting = min(MOST_LABELS, 48 // (1 + max(map(len, texts))))
+    every = -(-len(texts) // fitting)
+    axis.set_ticks(range(0, len(texts), every), texts[::every])
+
+
+def _cell(axes: Axes, row: int, column: int, text: str, dark: bool) -> None:
+    axes.text(column, row, text, ha="center", va="center", fontsize=9, color="w" if dark else "k")

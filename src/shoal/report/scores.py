@@ -1,0 +1,96 @@
+"""How good some predictions are."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Z = 1.959964  # of a 95% interval
+TOP = 5
+
+
+def interval(accuracy: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which stays sensible for few rows and near 100%."""
+    centre = accuracy + Z**2 / (2 * count)
+    reach = Z * math.sqrt(accuracy * (1 - accuracy) / count + Z**2 / (4 * count**2))
+    return max((centre - reach) / (1 + Z**2 / count), 0), min(
+        (centre + reach) / (1 + Z**2 / count), 1
+    )
+
+
+def interval_text(accuracy: float, count: int) -> str:
+    low, high = interval(accuracy, count)
+    return f"{100 * low:.1f}–{high:.1%}"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """For each row: its class, the predicted class, and how badly the model did."""
+
+    classes: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
+    deficit: np.ndarray  # the predicted class's score less the true class's
+    place: np.ndarray  # how many other classes score at least as high as the true one
+
+    @classmethod
+    def of(cls, scores: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> "Scores":
+        """From class scores (N, C). A true class beyond the C known ones is always missed."""
+        known = truth < scores.shape[1]
+        own = scores[np.arange(len(truth)), np.where(known, truth, 0)]
+        own = np.where(known, own, scores.min(axis=1))
+        place = np.sum(scores >= own[:, None], axis=1) - 1
+        return cls(classes, truth, scores.argmax(axis=1), scores.max(axis=1) - own, place)
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.predicted == self.truth))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """For each class: its rows, the rows taken for it, and the rows of it that were right."""
+        groups = self.truth, self.predicted, self.truth[self.predicted == self.truth]
+        return np.array([np.bincount(group, minlength=len(self.classes)) for group in groups])
+
+    def worst_mistakes(self, count: int) -> np.ndarray:
+        wrong = np.flatnonzero(self.predicted != self.truth)
+        return wrong[np.argsort(-self.deficit[wrong], kind="stable")[:count]]
+
+    def confusion(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The classes shown, which are those in most mistakes, and the matrix among them."""
+        rows, taken, right = self.counts
+        shown = np.sort(np.argsort(2 * right - rows - taken, kind="stable")[:most])
+        inside = np.isin(self.truth, shown) & np.isin(self.predicted, shown)
+        matrix = np.zeros((len(shown), len(shown)), int)
+        np.add.at(
+            matrix,
+            tuple(np.searchsorted(shown, a[inside]) for a in (self.truth, self.predicted)),
+            1,
+        )
+        return shown, matrix
+
+    def as_json(self) -> dict[str, Any]:
+        rows, _, right = self.counts
+        return {
+            "rows": len(self.truth),
+            "accuracy": self.accuracy,
+            "interval": interval(self.accuracy, len(self.truth)),
+            "balanced_accuracy": float(np.mean(right[rows > 0] / rows[rows > 0])),
+            # With few classes nearly everything is among the best five.
+            "top5_accuracy": float(np.mean(self.place < TOP))
+            if len(self.classes) >= 2 * TOP
+            else None,
+            "per_class": [
+                {
+                    "class": name,
+                    "rows": count,
+                    "recall": hits / count if count else None,
+                    "precision": hits / taken if taken else None,
+                }
+                for name, count, taken, hits in zip(
+                    self.classes.tolist(), *self.counts.tolist(), strict=True
+                )
+            ],
+        }

@@ -1,0 +1,176 @@
+"""Parts of a page that several reports share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal.estimators import Model
+from shoal.estimators.nets import GradientClassifier
+from shoal.report import charts, pictures
+from shoal.report.advice import magnitude
+from shoal.report.page import Picture, Section
+from shoal.report.scores import Scores, interval_text
+from shoal.report.tables import Table
+from shoal.text import settings_text, shortened
+
+MOST_TRIALS, MOST_CLASSES, MOST_CONFUSED, MOST_MISTAKES, MOST_TILES = 30, 100, 20, 15, 50
+
+Trials = Sequence[Mapping[str, Any]]
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def trials_table(trials: Trials) -> Table:
+    rows = [
+        (
+            trial["rank"],
+            settings_text(trial["params"]),
+            percent(trial["val_accuracy"]) or "failed",
+            "" if trial["error"] else f"{trial['trained']:.0%}",
+        )
+        for trial in trials[:MOST_TRIALS]
+    ]
+    more = f"And {len(trials) - len(rows):,} more." if len(trials) > len(rows) else ""
+    return Table((">rank", "settings", ">validation", ">trained"), rows, more)
+
+
+def grid_pictures(trials: Trials, label: str) -> list[Picture]:
+    """A heat map of the two settings with most values, or accuracy against k or a lone setting."""
+    scored = [trial for trial in trials if not trial["error"]]
+    axes = {
+        name: sorted({t["params"][name] for t in trials}, key=lambda v: (magnitude(v) or 0, str(v)))
+        for name in trials[0]["params"]
+    }
+    names = sorted((n for n in axes if len(axes[n]) > 1), key=lambda n: -len(axes[n]))
+    if not names:
+        return []
+    # Where several trials fall on one point, the first, which is the best, stands for them.
+    if "n_neighbors" in names or len(names) == 1 or len(axes[names[0]]) > len(trials) / 2:
+        name = "n_neighbors" if "n_neighbors" in names else names[0]
+        best = {trial["params"][name]: trial["fold_accuracies"] for trial in reversed(scored)}
+        values = [value for value in axes[name] if value in best]
+        figure = charts.accuracy_against(name, values, [best[value] for value in values])
+        reading = (
+            "Each point is the best trial with that value; with folds, bars show their spread."
+        )
+        return [Picture(f"{label}: accuracy against {name}", figure, reading)]
+    rows, columns = names[:2]
+    table = np.full((len(axes[rows]), len(axes[columns])), np.nan)
+    for trial in reversed(scored):
+        cell = tuple(axes[name].index(trial["params"][name]) for name in (rows, columns))
+        table[cell] = trial["val_accuracy"]
+    figure = charts.grid_heat_map(table, (rows, axes[rows]), (columns, axes[columns]))
+    reading = "Yellow is best. A bright cell at the border suggests looking beyond it."
+    if any(trial["trained"] < 1 for trial in scored):
+        reading += " Trials that were stopped early show their last score."
+    return [Picture(f"{label}: validation accuracy over the grid", figure, reading)]
+
+
+def curve_pictures(history: Mapping[str, np.ndarray], label: str) -> list[Picture]:
+    loss = charts.loss_curves({label: history["loss"]})
+    reading = "It should fall fast and then level off. A straight line suggests too low a rate."
+    found = [Picture(f"{label}: loss", loss, reading)]
+    if len(history["val_accuracy"]):
+        figure = charts.accuracy_curves(
+            *(history[f"{p}_accuracy"].tolist() for p in ("train", "val"))
+        )
+        reading = (
+            "A wide gap means overfitting; no gap suggests that a larger model would do better."
+        )
+        found.append(Picture(f"{label}: accuracy", figure, reading))
+    return found
+
+
+def weight_pictures(model: Model, label: str) -> list[Picture]:
+    """A first layer that looks at pixels, carried back through the scaling and any PCA."""
+    classifier, shape = model.classifier_, model.input_shape_
+    if (
+        model.features_
+        or len(shape) not in (2, 3)
+        or not isinstance(classifier, GradientClassifier)
+    ):
+        return []
+    linear = "W2" not in classifier.params_
+    weights = (
+        classifier.scale_[:, None] * classifier.params_["W1"][:, : 20 if linear else MOST_TILES]
+    )
+    if model.pca_:
+        weights = model.pca_.projection().matrix @ weights
+    if linear:
+        figure = pictures.weight_tiles(weights, shape, model.classes_[:20].tolist())
+        reading = "Each class is scored by how well an image matches its template."
+        return [Picture(f"{label}: class templates", figure, reading)]
+    reading = (
+        "Each tile is what one hidden unit responds to; pure noise is a unit that learnt little."
+    )
+    return [
+        Picture(f"{label}: first layer", pictures.weight_tiles(weights, shape, columns=10), reading)
+    ]
+
+
+def summary_table(scores: Scores) -> Table:
+    found = scores.as_json()
+    rows = [
+        ("accuracy", percent(scores.accuracy)),
+        ("its 95% interval", interval_text(scores.accuracy, found["rows"])),
+        ("balanced accuracy", percent(found["balanced_accuracy"])),
+        ("top-5 accuracy", percent(found["top5_accuracy"])),
+    ]
+    return Table((f"on {found['rows']:,} rows", ">"), [row for row in rows if row[1]])
+
+
+def class_table(scores: Scores) -> Table:
+    classes = scores.as_json()["per_class"]
+    note = (
+        "Recall: the share of a class that was found. Precision: of its predictions, those right."
+    )
+    if len(classes) > MOST_CLASSES:
+        classes = sorted((c for c in classes if c["rows"]), key=lambda c: c["recall"])[
+            :MOST_CLASSES
+        ]
+        note += f" These are the {len(classes)} classes with the lowest recall."
+    rows = [(c["class"], c["rows"], percent(c["recall"]), percent(c["precision"])) for c in classes]
+    return Table(("class", ">rows", ">recall", ">precision"), rows, note)
+
+
+def confusion_table(scores: Scores) -> Table:
+    shown, matrix = scores.confusion(MOST_CONFUSED // 2)
+    names = [shortened(str(name), 7) for name in scores.classes[shown]]
+    rows = [(name, *counts) for name, counts in zip(scores.classes[shown], matrix, strict=True)]
+    return Table(("true \\ predicted", *(f">{name}" for name in names)), rows)
+
+
+def mistakes_table(scores: Scores, names: Sequence[str] | None) -> Table:
+    rows = [
+        (names[i] if names else f"row {i}", *scores.classes[[scores.truth[i], scores.predicted[i]]])
+        for i in scores.worst_mistakes(MOST_MISTAKES)
+    ]
+    return Table(("worst mistakes", "true", "predicted"), rows)
+
+
+def mistakes_section(
+    title: str, scores: Scores, X: np.ndarray, names: Sequence[str] | None = None
+) -> Section:
+    """Per-class results, the confusion matrix and the worst mistakes."""
+    shown, matrix = scores.confusion(MOST_CONFUSED)
+    reading = "Rows are true classes and columns predictions; all but the diagonal is a mistake."
+    if len(shown) < len(scores.classes):
+        reading += f" Only the {len(shown)} classes with most mistakes are shown."
+    figure = charts.confusion_matrix(matrix, scores.classes[shown].tolist())
+    found, tables = [Picture("Confusion matrix", figure, reading)], [class_table(scores)]
+    worst = scores.worst_mistakes(MOST_MISTAKES)
+    if len(worst) and X.ndim in (3, 4):
+        titles = [
+            (scores.classes[scores.truth[i]], f"→ {scores.classes[scores.predicted[i]]}")
+            for i in worst
+        ]
+        reading = (
+            "The true class, then the prediction, surest first. Wrong labels often show up here."
+        )
+        found.append(Picture("Worst mistakes", pictures.image_tiles(X[worst], titles), reading))
+    if len(worst) and (names or X.ndim not in (3, 4)):
+        tables.append(mistakes_table(scores, names))
+    return Section(title, tables=[summary_table(scores), *tables], pictures=found)
