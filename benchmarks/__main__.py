@@ -1,45 +1,125 @@
-"""python -m benchmarks DATA [ROW...]: time shoal beside its peers."""
+"""python -m benchmarks DATA [ROW...]: measure shoal beside its peers."""
 
 import argparse
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from statistics import mean
 
-from benchmarks import footprint, speed
-from benchmarks.contest import duration, hold, warm
+import torch
+from threadpoolctl import threadpool_limits
+
+from benchmarks import accuracy, footprint, gpu, loading, pictures, speed, wide
+from benchmarks.contest import Contest, duration, hold, warm
 from benchmarks.page import describe_machine, publish
 from shoal import load_data
 
 
+class Bench:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.folder, self.misses = options, options.data.resolve(), []
+        self.cifar = self.folder / "cifar-10-batches-py"
+        self.data = load_data(self.cifar)
+
+    def wanted(self, key: str) -> bool:
+        rows = self.options.rows
+        return key in rows or key[0] in rows or (not rows and key[0] != "G")
+
+    def publish(self, key: str, *cells: str, met: bool = True) -> None:
+        publish(key, list(cells), self.options.write)
+        self.misses += [key] * (not met)
+
+    def contests(self, required: dict[str, float], contests: list[Contest]) -> None:
+        standings = hold(contests, self.options.rounds)
+        for (key, ratio), contest, found in zip(required.items(), contests, standings, strict=True):
+            cells = contest.work, *found.cells, f"{ratio}x", found.remark
+            self.publish(key, *cells, met=found.ratio >= ratio)
+
+    def speed(self) -> None:
+        data, table = self.data, speed.CONTESTS | gpu.CONTESTS
+        part = replace(data, X_train=data.X_train[:2400], y_train=data.y_train[:2400])
+        keys = [key for key in table if self.wanted(key)]
+        # T2 and T3 have the same slow peer, which is timed once for both.
+        for group in [[k] for k in keys if k not in ("T2", "T3")] + [
+            [k for k in keys if k in ("T2", "T3")]
+        ]:
+            for key in group:
+                warm(table[key][0](part))
+            if group:
+                self.contests(
+                    {key: table[key][1] for key in group}, [table[key][0](data) for key in group]
+                )
+        for key, (build, required) in loading.CONTESTS.items():
+            if self.wanted(key):
+                with tempfile.TemporaryDirectory() as scratch:
+                    warm(contest := build(self.folder, Path(scratch)))
+                    self.contests({key: required}, [contest])
+
+    def wide(self) -> None:
+        for key in filter(self.wanted, wide.CASES):
+            contest = wide.contest(key, self.data)
+            with one_thread("on one thread" in contest.work):
+                contest.shoal()  # a median of three sets a peer's cold first run aside
+                (found,) = hold([contest], self.options.rounds)
+            self.publish(key, contest.work, *found.cells, found.remark)
+
+    def footprint(self) -> None:
+        for key, (work, code) in footprint.jobs(self.cifar).items():
+            if self.wanted(key):
+                seconds, megabytes, _ = footprint.run(code)
+                self.publish(key, work, duration(seconds), f"{megabytes:,.0f} MB")
+
+    def accuracy(self) -> None:
+        groups = {key: accuracy.one_net(self.cifar, key) for key in ("C1", "C2", "C3")}
+        groups |= {
+            "C10": accuracy.ladder(self.cifar),
+            "F1": accuracy.fashion(self.folder / "fashion-mnist"),
+        }
+        groups |= {key: accuracy.trashnet(self.folder / "trashnet", key) for key in ("F2", "F3")}
+        groups |= {"G3": accuracy.on_a_card(self.cifar)}
+        for key, found in (row for name in filter(self.wanted, groups) for row in groups[name]):
+            scores, units = found.accuracies, found.seconds / self.unit
+            shown = f"**{mean(scores):.1%}** ({100 * min(scores):.1f}–{100 * max(scores):.1f})"
+            required = f"{found.required:.1%}" if found.required else ""
+            required += f" in {found.most_units} units" if found.most_units else ""
+            met = mean(scores) >= (found.required or 0) and units <= (found.most_units or units)
+            costs = duration(found.seconds), f"{units:.1f}", f"{found.megabytes:,.0f} MB"
+            self.publish(key, found.work, shown, *costs, required, met=met)
+
+    @cached_property
+    def unit(self) -> float:
+        """One PyTorch run of T1."""
+        return hold([speed.t1(self.data)], 3)[0].peers["PyTorch"]
+
+
+@contextmanager
+def one_thread(wanted: bool) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else threads)
+    with threadpool_limits(1 if wanted else None):
+        yield
+    torch.set_num_threads(threads)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that holds cifar-10-batches-py")
-    parser.add_argument("rows", nargs="*", help="such as K1, or K for all of K1 to K4")
+    parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    parser.add_argument("rows", nargs="*", help="such as K1, or K for all of K1 to K4, or images")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
-    options = parser.parse_args()
-    cifar = options.data.resolve() / "cifar-10-batches-py"
-
-    def wanted(key: str) -> bool:
-        return not options.rows or key in options.rows or key[0] in options.rows
-
-    describe_machine(options.write)
-    data, misses = load_data(cifar), []
-    part = replace(data, X_train=data.X_train[:4000], y_train=data.y_train[:4000])
-    for key, (build, required) in speed.CONTESTS.items():
-        if wanted(key):
-            warm(build(part))
-            standing = hold(contest := build(data), options.rounds)
-            peers = "; ".join(f"{name} {duration(s)}" for name, s in standing.peers.items())
-            figures = [duration(standing.seconds), peers, f"**{standing.ratio:.3g}x**"]
-            publish(key, [contest.work, *figures, f"{required}x", standing.remark], options.write)
-            misses += [key] * (standing.ratio < required)
-    for key, (work, code) in footprint.jobs(cifar).items():
-        if wanted(key):
-            seconds, megabytes, _ = footprint.run(code)
-            publish(key, [work, duration(seconds), f"{megabytes:,.0f} MB"], options.write)
-    if misses:
-        print(f"Below the required figure: {', '.join(misses)}")
-    return bool(misses)
+    bench = Bench(options := parser.parse_args())
+    describe_machine(options.write, card=any(row[0] == "G" for row in options.rows))
+    for section in (bench.speed, bench.wide, bench.footprint, bench.accuracy):
+        section()
+    if options.write and bench.wanted("images"):
+        pictures.draw(bench.data)
+    if bench.misses:
+        print(f"Below the required figure: {', '.join(bench.misses)}")
+    return bool(bench.misses)
 
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,25 +25,46 @@ class Standing:
     remark: str
 
     @property
+    def cells(self) -> list[str]:
+        peers = "; ".join(f"{name} {duration(seconds)}" for name, seconds in self.peers.items())
+        verdict = f"**{self.ratio:.3g}x**" if self.ratio >= 1 else f"**{self.ratio:.2f}x, slower**"
+        return [duration(self.seconds), peers, verdict]
+
+    @property
     def ratio(self) -> float:
         return min(self.peers.values()) / self.seconds
 
 
-def hold(contest: Contest, rounds: int) -> Standing:
-    """Median times over the rounds. The remark is that of the fastest peer."""
-    runs = {"shoal": contest.shoal} | contest.peers
-    times: dict[str, list[float]] = {name: [] for name in runs}
+def hold(contests: Sequence[Contest], rounds: int) -> list[Standing]:
+    """Median times over the rounds, for contests that share the first one's peers."""
+    peers = contests[0].peers
+    runs: dict[int | str, Run] = {i: contest.shoal for i, contest in enumerate(contests)} | peers
+    times: dict[int | str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
         results = {}
         for name, run in runs.items():
-            time.sleep(0.1)  # lets the threads of the one before stop spinning
-            start = time.perf_counter()
-            results[name] = run()
-            times[name].append(time.perf_counter() - start)
-        remarks = {name: contest.check(results["shoal"], results[name]) for name in contest.peers}
-    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
-    ours = medians.pop("shoal")
-    return Standing(ours, medians, remarks[min(medians, key=medians.__getitem__)])
+            results[name], seconds = _timed(run)
+            times[name].append(seconds)
+        remarks = [
+            {name: contest.check(results[i], results[name]) for name in peers}
+            for i, contest in enumerate(contests)
+        ]
+    medians = {name: statistics.median(times[name]) for name in peers}
+    fastest = min(medians, key=medians.__getitem__)
+    return [
+        Standing(statistics.median(times[i]), medians, r[fastest]) for i, r in enumerate(remarks)
+    ]
+
+
+def _timed(run: Run) -> tuple[Any, float]:
+    """Very short work is repeated, and its median counts."""
+    time.sleep(0.15)  # lets the threads of the one before stop spinning
+    times: list[float] = []
+    while sum(times) < 0.2:
+        start = time.perf_counter()
+        result = run()
+        times.append(time.perf_counter() - start)
+    return result, statistics.median(times)
 
 
 def warm(contest: Contest) -> None:

@@ -5,6 +5,8 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+import torch
+
 from shoal.threads import thread_count
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -20,7 +22,11 @@ def publish(key: str, cells: list[str], write: bool) -> None:
         PAGE.write_text(text, "utf-8")
 
 
-def describe_machine(write: bool) -> None:
+def describe_machine(write: bool, card: bool) -> None:
+    if card:
+        return publish(
+            "Card", [f"{torch.cuda.get_device_name()}, torch {torch.__version__}"], write
+        )
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     model = re.search(r"model name\s*: (.*)", info)
     vectors = next((f", {x}" for x in ("avx512f", "avx2") if x in info), "").upper()

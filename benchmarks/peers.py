@@ -1,10 +1,13 @@
 """What people use today, each written the fast way. Peers get float32 input, ready to use."""
 
-from itertools import pairwise
+from itertools import chain, count, islice, pairwise
 
 import faiss
 import numpy as np
 import torch
+
+from shoal.estimators.training import Own, Shared
+from shoal.nn.schedules import linear as linear_schedule
 
 
 def faiss_search(rows: np.ndarray, queries: np.ndarray, k: int, metric: str = "l2") -> np.ndarray:
@@ -39,6 +42,7 @@ def torch_run(
         torch.nn.init.normal_(linear.weight, std=1e-3)
         torch.nn.init.zeros_(linear.bias)
     net = torch.nn.Sequential(*[m for layer in linears for m in (layer, torch.nn.ReLU(True))][:-1])
+    net.to(X.device)
     groups = [
         {"params": [linear.weight for linear in linears], "weight_decay": reg},
         {"params": [linear.bias for linear in linears]},
@@ -46,7 +50,7 @@ def torch_run(
     optimizer = torch.optim.SGD(groups, learning_rate, fused=True)
     decay, best = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.95), 0.0
     for _ in range(epochs):
-        for rows in torch.randperm(len(X)).split(200):
+        for rows in torch.randperm(len(X), device=X.device).split(200):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(net(X.index_select(0, rows)), y[rows]).backward()
             optimizer.step()
@@ -54,3 +58,26 @@ def torch_run(
         with torch.no_grad():
             best = max(best, (net(X_val).argmax(1) == y_val).float().mean().item())
     return best
+
+
+def torch_fit(
+    X: torch.Tensor, y: torch.Tensor, X_test: torch.Tensor, y_test: torch.Tensor, like: Shared
+) -> float:
+    """shoal's default training, with autograd and fused AdamW; returns the test accuracy."""
+    torch.manual_seed(0)
+    size = like.batch_rows(len(X))
+    steps = like.steps(len(X) // size)
+    linears = [
+        torch.nn.Linear(a, b) for a, b in pairwise((X.shape[1], *like.hidden, int(y.max()) + 1))
+    ]
+    net = torch.nn.Sequential(*[m for layer in linears for m in (layer, torch.nn.ReLU(True))][:-1])
+    rate = Own(None, 1, None, 0, 0, None).rate(like, X.shape[1])
+    optimizer = torch.optim.AdamW(net.parameters(), rate, weight_decay=0.05, fused=True)
+    epochs = (torch.randperm(len(X))[: len(X) // size * size].split(size) for _ in count())
+    for step, rows in enumerate(islice(chain.from_iterable(epochs), steps)):
+        optimizer.param_groups[0]["lr"] = rate * linear_schedule((step + 0.5) / steps)
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(net(X.index_select(0, rows)), y[rows]).backward()
+        optimizer.step()
+    with torch.no_grad():
+        return (net(X_test).argmax(1) == y_test).float().mean().item()

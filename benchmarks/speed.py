@@ -1,5 +1,6 @@
 """The headline contests. Each is built from CIFAR-10, or from a part of it for the warm-up."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,12 +8,17 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 from sklearn import decomposition
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold, ParameterGrid
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 
 from benchmarks.contest import Contest
 from benchmarks.peers import faiss_search, numpy_search, torch_run
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier, Sweep
+from shoal.workflows.recipes import Problem, ladder
+from shoal.workflows.train import Search, train
 
 COURSE = {
     "optimizer": "sgd",
@@ -165,6 +171,33 @@ def p1(data: Dataset) -> Contest:
     )
 
 
+def a1(data: Dataset) -> Contest:
+    """Through the command line's own code, from the split to the fitted model."""
+    rows, test = floats(data.X_train), floats(data.X_test)
+
+    def ours() -> Any:
+        (result,) = train(
+            data, ladder(Problem.of(data, "quick"), ["net"], "pixels"), Search()
+        ).results
+        return result
+
+    def theirs() -> Any:
+        pca = decomposition.PCA(
+            88, whiten=True, svd_solver="randomized", iterated_power=1, random_state=0
+        )
+        net = MLPClassifier(
+            256, batch_size=256, learning_rate_init=3e-3, max_iter=4, random_state=0
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return make_pipeline(pca, net).fit(rows, data.y_train)
+
+    def check(result: Any, pipeline: Any) -> str:
+        assert result.test.accuracy >= 0.53
+        return f"test {result.test.accuracy:.1%}, the peer {pipeline.score(test, data.y_test):.1%}"
+
+    return Contest("From pixels to 53% test accuracy", ours, {"scikit-learn": theirs}, check)
+
+
 # Each with the ratio to its fastest peer that the project requires.
 CONTESTS = {
     "K1": (k1, 7),
@@ -176,4 +209,5 @@ CONTESTS = {
     "T3": (t3, 5),
     "T4": (t4, 5),
     "P1": (p1, 4),
+    "A1": (a1, 8),
 }

@@ -15,7 +15,9 @@ def test_the_digits_give_a_table_a_model_and_results(shoal, digits):
     status, out, _ = shoal("train")
     results = json.loads(Path("runs/digits/results.json").read_text())
     assert status == 0
-    assert [result["model"] for result in results["results"]] == ["knn", "softmax", "svm", "net"]
+    ladder = [(model, "pixels") for model in ("knn", "softmax", "svm", "net")]
+    ladder += [("net", "hog"), ("net", "patches")]
+    assert [(result["model"], result["features"]) for result in results["results"]] == ladder
     for result in results["results"]:
         assert result["test_accuracy"] > 0.94
         assert f"{result['test_accuracy']:.1%}" in out

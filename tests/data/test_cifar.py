@@ -4,45 +4,10 @@ import tarfile
 
 import numpy as np
 import pytest
+from helpers import CIFAR_NAMES, archive_of, write_cifar
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shoal import load_data
-
-NAMES = [f"class {i}" for i in range(6)]
-
-
-def write_cifar(parent, hundred=False, binary=True):
-    """Two images for each batch, labelled by the batch, with a green mark at row 0, column 1."""
-    folder = parent / f"cifar-{100 if hundred else 10}-{'bin' if binary else 'py'}"
-    folder.mkdir()
-    batches = (
-        ["train", "test"] if hundred else [*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"]
-    )
-    prefix, rows = "fine_" * hundred, np.zeros((2, 3072), np.uint8)
-    rows[:, 1024 + 1] = 200
-    for label, name in enumerate(batches):
-        if binary:
-            labels = np.array([[5, label]] * 2, np.uint8)[:, -1 - hundred :]
-            np.hstack([labels, rows]).tofile(folder / f"{name}.bin")
-        else:
-            batch = {b"data": rows, f"{prefix}labels".encode(): [label] * 2}
-            (folder / name).write_bytes(pickle.dumps(batch, protocol=4))
-    if binary:
-        meta = folder / ("fine_label_names.txt" if hundred else "batches.meta.txt")
-        meta.write_bytes("\r\n".join([*NAMES, "", ""]).encode("utf-8-sig"))
-    else:
-        content = pickle.dumps({f"{prefix}label_names": [name.encode() for name in NAMES]})
-        (folder / ("meta" if hundred else "batches.meta")).write_bytes(content)
-    return folder
-
-
-def archive_of(folder):
-    path = folder.parent / "packed" / f"{folder.name}.tar.gz"
-    path.parent.mkdir()
-    with tarfile.open(path, "w:gz") as archive:
-        for file in sorted(folder.iterdir(), reverse=True):
-            archive.add(file, f"{folder.name}/{file.name}")
-    return path
 
 
 @pytest.mark.parametrize("hundred", [False, True])
@@ -54,7 +19,7 @@ def test_each_edition_loads_from_its_folder_its_archive_and_their_parents(
     archive = archive_of(folder)
     for path in (folder, folder.parent, archive, archive.parent):
         data = load_data(path)
-        assert data.classes.tolist() == NAMES
+        assert data.classes.tolist() == CIFAR_NAMES
         assert data.y_train.tolist() == np.repeat(range(1 if hundred else 5), 2).tolist()
         assert (data.X_test.shape, data.X_test.dtype) == ((2, 32, 32, 3), np.uint8)
         assert np.argwhere(data.X_train[0]).tolist() == [[0, 1, 1]]

@@ -82,3 +82,16 @@ def test_a_hopeless_score_has_a_finite_loss_and_gradient(dtype):
     assert loss == 800
     assert grad.tolist() == [[1, -1]]
     assert grad.dtype == dtype
+
+
+def test_gelu_batch_norm_and_smoothing_match_pytorch(torch):
+    x, (gamma, beta), y = rng.standard_normal((9, 4)), rng.standard_normal((2, 4)), np.arange(9) % 4
+    f, (tx, tgamma, tbeta, ty) = torch.nn.functional, map(torch.tensor, (x, gamma, beta, y))
+    assert_allclose(layers.gelu_forward(x)[0], f.gelu(tx, approximate="tanh"))
+    assert_allclose(
+        layers.batchnorm_forward(x, gamma, beta)[0],
+        f.batch_norm(tx, None, None, tgamma, tbeta, True),
+    )
+    given = layers.batchnorm_forward(x, gamma, beta, (beta, gamma**2))[0]
+    assert_allclose(given, f.batch_norm(tx, tbeta, tgamma**2, tgamma, tbeta))
+    assert_allclose(losses.softmax_loss(x, y, 0.1)[0], f.cross_entropy(tx, ty, label_smoothing=0.1))

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from shoal.nn import Network, check_gradient
 from shoal.nn.layers import ACTIVATIONS
-from shoal.nn.network import initial_params
+from shoal.nn.network import initial_norms, initial_params
 
 
 def test_the_two_layer_net_gives_the_courses_values(course_values):
@@ -37,13 +37,15 @@ def test_the_deep_net_gives_the_courses_values(course_values):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("objective", ["softmax", "svm"])
-@pytest.mark.parametrize("hidden", [(), (5,), (5, 4)])
-def test_every_gradient_of_a_stack_matches_differences(activation, objective, hidden):
+@pytest.mark.parametrize(("hidden", "batch_norm"), [((), False), ((5, 4), False), ((5, 4), True)])
+def test_every_gradient_of_a_stack_matches_differences(activation, objective, hidden, batch_norm):
     X, y = blobs(n=9)
     params = initial_params((6, *hidden, 3), [0.3, 0.5], seed=1, dtype=float)
+    params |= initial_norms(hidden, 2, float) if batch_norm else {}
 
     def loss(params):
-        return Network(params, activation, objective, dropout=[0, 0.3]).loss(X, y, 7, reg=0.1)
+        shares = np.array([0, 0.3])[:, None, None]
+        return Network(params, activation, objective, shares, shares).loss(X, y, 7, reg=0.1)
 
     for name, grad in loss(params)[1].items():
         assert check_gradient(lambda p, n=name: loss(params | {n: p})[0].sum(), params[name], grad)
@@ -52,6 +54,6 @@ def test_every_gradient_of_a_stack_matches_differences(activation, objective, hi
 def test_dropout_changes_with_the_step_and_is_off_when_scoring():
     X, y = blobs(n=9)
     params = initial_params((6, 20, 3), [0.5], seed=0, dtype=float)
-    network = Network(params, dropout=[0.5])
+    network = Network(params, dropout=0.5)
     assert network.loss(X, y, 1)[0] == network.loss(X, y, 1)[0] != network.loss(X, y, 2)[0]
     assert_allclose(network.scores(X), Network(params).scores(X))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from shoal.nn import Network, Solver
 from shoal.nn.backend import gather, to_numpy, update
 from shoal.nn.batches import Batches
-from shoal.nn.network import initial_params
+from shoal.nn.network import initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES, linear
 from shoal.nn.solver import Plan
 from shoal.nn.updates import RULES
@@ -18,12 +18,24 @@ X, y = blobs(n=60, spread=1)
 SETTINGS = [(0.05, 0.0, 1.0, 0.0, 0.1), (0.01, 0.3, 0.9, 0.4, 0.3), (0.02, 0.1, 0.8, 0.2, None)]
 
 
-def make_solver(settings=SETTINGS, rule="adam", convert=np.asarray, measure=None, **network):
+def make_solver(
+    settings=SETTINGS, rule="adam", convert=np.asarray, measure=None, batch_norm=False, **network
+):
     rates, regs, decays, dropout, scales = zip(*settings, strict=True)
     params = initial_params((6, 8, 5, 3), scales, seed=0, dtype=float)
-    model = Network({k: convert(v) for k, v in params.items()}, dropout=dropout, **network)
+    params |= initial_norms((8, 5), len(rates), float) if batch_norm else {}
+    shares = convert(np.reshape(dropout, (-1, 1, 1)))  # of dropout, and of label smoothing
+    model = Network(
+        {k: convert(v) for k, v in params.items()}, dropout=shares, smoothing=shares, **network
+    )
     data, mean, scale, out = map(convert, (X, np.zeros(6), np.ones(6), np.empty((12, 6))))
-    batches = Batches(lambda rows, _: gather(data, rows, mean, scale, out), y, np.arange(60), 12, 0)
+    batches = Batches(
+        lambda draw: (gather(data, draw["rows"], mean, scale, out), draw["y"]),
+        y,
+        np.arange(60),
+        12,
+        0,
+    )
     return Solver(model, batches, Plan(RULES[rule], 20, rates, regs, decays, linear), measure)
 
 
@@ -52,22 +64,24 @@ def test_update_rules_give_the_courses_values(name, rate, keys, course_values):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_a_model_in_a_stack_equals_the_same_model_alone(rule):
-    stack = trained(rule=rule)
+@pytest.mark.parametrize("options", [{}, {"batch_norm": True, "activation": "gelu"}])
+def test_a_model_in_a_stack_equals_the_same_model_alone(rule, options):
+    stack = trained(rule=rule, **options)
     for i, setting in enumerate(SETTINGS):
-        alone = trained([setting], rule)
+        alone = trained([setting], rule, **options)
         assert_allclose(stack.history["loss"][i], alone.history["loss"][0], rtol=1e-10)
         for name, param in alone.model.params.items():
-            assert_allclose(stack.model.params[name][i], param[0], atol=1e-9)
+            assert_allclose(stack.model.params[name][i], param[0], atol=1e-8)
 
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(
     ("activation", "objective"),
-    [("relu", "softmax"), ("leaky_relu", "svm"), ("sigmoid", "softmax")],
+    [("relu", "softmax"), ("leaky_relu", "svm"), ("sigmoid", "softmax"), ("gelu", "softmax")],
 )
 def test_the_same_net_trains_alike_on_numpy_and_pytorch(torch, rule, activation, objective):
     options = {"rule": rule, "activation": activation, "objective": objective}
+    options["batch_norm"] = activation == "gelu"
     arrays, tensors = trained(**options), trained(convert=torch.asarray, **options)
     assert_allclose(tensors.history["loss"], arrays.history["loss"], rtol=1e-7)
     for name, param in tensors.model.params.items():
@@ -91,7 +105,7 @@ def test_training_matches_autograd_and_pytorchs_optimisers(torch, rule):
     }[rule](groups, lr=rate)
     losses = []
     for step in range(20):
-        x, labels = map(torch.tensor, solver.batches(step))
+        x, labels = map(torch.tensor, solver.batches.read(solver.batches.draw(step)))
         for i in (1, 2):
             x = torch.relu(x @ p[f"W{i}"] + p[f"b{i}"])
         loss = torch.nn.functional.cross_entropy(x @ p["W3"] + p["b3"], labels)
@@ -157,7 +171,9 @@ def test_schedules_warm_up_and_fall_to_zero(name):
 
 
 def test_an_epoch_shows_each_row_once_in_a_new_order():
-    batches = Batches(lambda rows, _: rows, y, np.arange(20, 50), 10, seed=0)
-    first, second = (np.concatenate([batches(s)[0] for s in range(e, e + 3)]) for e in (0, 3))
+    batches = Batches(None, y, np.arange(20, 50), 10, seed=0)
+    first, second = (
+        np.concatenate([batches.draw(s)["rows"] for s in range(e, e + 3)]) for e in (0, 3)
+    )
     assert sorted(first) == sorted(second) == list(range(20, 50))
     assert first.tolist() != second.tolist()

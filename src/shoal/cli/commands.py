@@ -11,6 +11,7 @@ from shoal.cli.options import (
     Backbone,
     Common,
     Data,
+    Device,
     Features,
     Group,
     Json,
@@ -56,6 +57,7 @@ def train(
     out: Out = None,
     overwrite: Overwrite = False,
     seed: Seed = 0,
+    device: Device = "cpu",
     threads: Threads = None,
     json: Json = False,
 ) -> None:
@@ -63,7 +65,7 @@ def train(
     from shoal.cli import jobs
 
     reading = Reading(data, features, backbone, size, label, group, skip_bad)
-    jobs.train(reading, model or [], effort, Common(out, overwrite, seed, threads, json))
+    jobs.train(reading, model or [], effort, Common(out, overwrite, seed, threads, json, device))
 
 
 @app.command()
@@ -100,6 +102,7 @@ def tune(
     out: Out = None,
     overwrite: Overwrite = False,
     seed: Seed = 0,
+    device: Device = "cpu",
     threads: Threads = None,
     json: Json = False,
 ) -> None:
@@ -109,7 +112,9 @@ def tune(
 
     reading = Reading(data, features, backbone, size, label, group, skip_bad)
     search = Search(seed, cv, contiguous, draws, halving)
-    jobs.tune(reading, model, grid, search, scheduler, Common(out, overwrite, seed, threads, json))
+    jobs.tune(
+        reading, model, grid, search, scheduler, Common(out, overwrite, seed, threads, json, device)
+    )
 
 
 @app.command()

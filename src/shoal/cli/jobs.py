@@ -14,6 +14,7 @@ from shoal.data.options import Options
 from shoal.data.survey import class_counts
 from shoal.estimators import Model, load_model
 from shoal.features import Pretrained
+from shoal.nn.devices import check_device, check_room
 from shoal.progress import Tasks
 from shoal.report import sections
 from shoal.report.page import render
@@ -30,7 +31,7 @@ from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
 def train(reading: Reading, models: Sequence[str], effort: str, common: Common) -> None:
     outputs.check_folder(common.out, common.overwrite)
     with limit_threads(common.threads), progress_bars() as tasks:
-        data, problem = _load(reading, common.seed, tasks)
+        data, problem = _load(reading, common, tasks)
         recipes = ladder(replace(problem, effort=effort), models, reading.features)
         folder = outputs.claim_folder(common.out, data.name, common.overwrite)
         run = training.train(data, recipes, training.Search(common.seed), tasks)
@@ -51,7 +52,7 @@ def tune(
     outputs.check_folder(common.out, common.overwrite, resumable=True)
     try:
         with cluster(scheduler), limit_threads(common.threads), progress_bars() as tasks:
-            data, problem = _load(reading, common.seed, tasks)
+            data, problem = _load(reading, common, tasks)
             recipe = own_recipe(problem, model, features, grid)
             name = run_name(data.name, reading, model, axes, search)
             folder = outputs.claim_folder(common.out, name, common.overwrite, resumable=True)
@@ -106,7 +107,9 @@ def course(source: str, common: Common) -> None:
     say(lesson.verdict)
 
 
-def _load(reading: Reading, seed: int, tasks: Tasks) -> tuple[Dataset, Problem]:
+def _load(reading: Reading, common: Common, tasks: Tasks) -> tuple[Dataset, Problem]:
+    check_device(common.device)
+    check_room("", 0, common.device)  # finds a missing card before any data is read
     pretrained = Pretrained()
     pretrained.set_params(
         backbone=reading.backbone or pretrained.backbone, size=reading.size or pretrained.size
@@ -114,10 +117,12 @@ def _load(reading: Reading, seed: int, tasks: Tasks) -> tuple[Dataset, Problem]:
     options = Options(reading.size, label=reading.label, group=reading.group, tasks=tasks)
     if reading.features == "pretrained":
         options = replace(options, default_size=pretrained.size)
-    data = load_with(reading.data, replace(options, skip_bad=reading.skip_bad), seed)
+    data = load_with(reading.data, replace(options, skip_bad=reading.skip_bad), common.seed)
     for line in (repr(data), class_counts(data), *data.notes):
         say(line)
-    return data, replace(Problem.of(data, seed=seed), pretrained=pretrained)
+    return data, replace(
+        Problem.of(data, seed=common.seed), device=common.device, pretrained=pretrained
+    )
 
 
 def _finish_run(run: Run, tables: list[Table], folder: Path, common: Common) -> None:

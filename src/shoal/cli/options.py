@@ -40,6 +40,7 @@ Size = Annotated[
         help="Resize images to N x N.  [default for photos: 32; pretrained: 224]",
     ),
 ]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels.")]
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows that agree in it stay on one side of a split.")
@@ -54,6 +55,7 @@ class Common:
     seed: int
     threads: int | None
     json: bool
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from shoal.checks import check_count, check_range
 from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.layers import softmax_loss, svm_loss
-from shoal.course.stacks import StackOfOne, as_model
+from shoal.course.stacks import StackOfOne, as_model, reader
 from shoal.estimators import LinearClassifier, Model
 from shoal.nn import Solver
 from shoal.nn.backend import product
@@ -77,7 +77,7 @@ class _Linear:
 
         params = {"W": self.W}
         everyone = np.arange(len(rows))
-        batches = Batches(lambda i, _: rows[i], labels, everyone, batch_size, global_seed(), True)
+        batches = Batches(reader(rows), labels, everyone, batch_size, global_seed(), replace=True)
         plan = Plan(RULES["sgd"], num_iters, [learning_rate], reg=[0], lr_decay=[1])
         solver = Solver(StackOfOne(lambda: params, loss), batches, plan)
         solver.run(on_step=report)

@@ -12,7 +12,7 @@ from shoal.checks import check_count, check_positive
 from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.nets import FullyConnectedNet
 from shoal.course.optim import configured
-from shoal.course.stacks import StackOfOne
+from shoal.course.stacks import StackOfOne, reader
 from shoal.features.scaling import Scaler
 from shoal.nn.batches import Batches
 from shoal.nn.solver import Plan, Trainable
@@ -111,7 +111,7 @@ class Solver:
 
     def _any_model(self) -> tuple[Trainable, Any, float]:
         stack = StackOfOne(lambda: self.model.params, self.model.loss)
-        return stack, lambda rows, _: self.X_train[rows], 0
+        return stack, reader(self.X_train), 0
 
     def _own_net(self) -> tuple[Trainable, Any, float]:
         """The fast way: weights stored as the engine wants them, and the penalty in the update."""
@@ -122,7 +122,7 @@ class Solver:
         copy = Scaler.fit(X, np.empty(0, np.intp), "none")
         buffer = np.empty((self.batch_size, X.shape[1]), X.dtype)
         network = model.network(X.dtype, global_seed())
-        return network, lambda rows, _: copy.apply(X, rows, buffer), model.reg
+        return network, lambda draw: (copy.apply(X, draw["rows"], buffer), draw["y"]), model.reg
 
     def _say(self, message: str) -> None:
         if self.verbose:

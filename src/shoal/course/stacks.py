@@ -10,6 +10,7 @@ from shoal.course.arrays import as_floats
 from shoal.estimators import Model
 from shoal.estimators.examples import Examples
 from shoal.estimators.nets import GradientClassifier
+from shoal.nn.batches import Draw
 
 Params = dict[str, np.ndarray]
 
@@ -37,6 +38,11 @@ class StackOfOne:
                 found = f"shape {np.shape(grads[name])}" if name in grads else "none"
                 raise ValueError(f"{name} needs a gradient of shape {np.shape(value)}, not {found}")
         return np.array([loss], float), {name: as_floats(grads[name])[None] for name in params}
+
+
+def reader(X: np.ndarray) -> Callable[[Draw], tuple[np.ndarray, np.ndarray]]:
+    """Batches of X as it is."""
+    return lambda draw: (X[draw["rows"]], draw["y"])
 
 
 def as_model(classifier: GradientClassifier, params: Params) -> Model:

@@ -93,5 +93,5 @@ def _reason(photo: Photo, error: Exception) -> str:
             ".heic"
         ):
             return "HEIC photos need: pip install pillow-heif"
-        return "not an image" if start else "an empty file"
+        return "not an image, or cut short" if start else "an empty file"
     return getattr(error, "strerror", None) or "cut short or damaged"

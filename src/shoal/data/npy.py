@@ -40,7 +40,7 @@ def open_arrays(paths: Sequence[Path]) -> Iterator[Arrays]:
                 name.removesuffix(".npy"): partial(_member, archive, name)
                 for name in archive.namelist()
             }
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
         raise ValueError(f"{paths[0]} is cut short or is not an .npz file") from error
 
 

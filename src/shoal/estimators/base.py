@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from shoal.arrays import as_rows
 from shoal.estimators.examples import Examples, checked_examples
+from shoal.nn.devices import resident
 from shoal.nn.solver import State
 from shoal.progress import Progress, silent
 
@@ -41,6 +42,7 @@ class Stretch:
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
     stored: ClassVar[tuple[str, ...]]  # the fitted attributes that go into a model file
     exact: ClassVar[bool]  # whether results are the same, to the bit, on any number of threads
+    device: str
     classes_: np.ndarray
 
     def fit(
@@ -64,7 +66,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return scores
 
     def fit_examples(self, train: Examples, val: Examples | None) -> Self:
-        (outcome,) = self.train_together([self], train, val, Stretch())
+        with resident():
+            (outcome,) = self.train_together([self], train, val, Stretch())
         if outcome.error:
             raise outcome.error
         return self.adopt(outcome.state, train)

@@ -54,6 +54,8 @@ class Examples:
 
     def narrowed(self, width: int | None) -> Self:
         """With only the first `width` axes of their PCA."""
+        if width is None or width == self.width:
+            return self
         if self.jitter:
             return replace(self, jitter=self.jitter.narrowed(width))
         return replace(self, X=np.ascontiguousarray(self.X[:, :width]))

@@ -1,4 +1,4 @@
-"""Turning training examples into batches: augmented, centred and scaled."""
+"""Turning training examples into batches: augmented, centred and scaled, on any device."""
 
 from functools import cached_property
 
@@ -7,16 +7,18 @@ import numpy as np
 from shoal.arrays import sample_rows
 from shoal.estimators.examples import Examples
 from shoal.features.scaling import Scaler
-from shoal.nn.backend import generator
-from shoal.nn.batches import Batches
+from shoal.nn.backend import Array, generator, namespace
+from shoal.nn.batches import Batches, Draw
+from shoal.nn.devices import put
+from shoal.nn.losses import one_hot
 
 SAMPLE_ROWS = 1000  # on which training accuracy is measured
 SCALING_ROWS = 4000  # from which scaling is learnt, where features exist only batch by batch
 
 
 class Feed:
-    def __init__(self, train: Examples, scaling: str, seed: int) -> None:
-        self.train, self.seed = train, seed
+    def __init__(self, train: Examples, scaling: str, mixup: float, seed: int, device: str) -> None:
+        self.train, self.mixup, self.seed, self.device = train, mixup, seed, device
         known = self._plain(SCALING_ROWS) if train.jitter else train
         rows = np.arange(len(known.X)) if known.mirrored else known.rows
         self.scaler = Scaler.fit(known.X, rows, scaling)
@@ -26,20 +28,46 @@ class Feed:
         return self._plain(SAMPLE_ROWS)
 
     def batches(self, size: int) -> Batches:
-        train, buffer = self.train, np.empty((size, self.train.width), np.float32)
+        train, device = self.train, self.device
+        jitter = train.jitter and train.jitter.on(device)
+        X, scaler = (
+            (put(train.X, device), self.scaler.on(device))
+            if jitter
+            else self.scaler.placed(train.X, device)
+        )
+        buffer = put(np.empty((size, train.width), np.float32), device)
+        everyone, like = (
+            put(np.arange(size), device),
+            put(np.zeros(len(train.classes), "f4"), device),
+        )
 
-        def read(rows: np.ndarray, step: int) -> np.ndarray:
-            X = train.X
-            if train.jitter:
-                X = train.jitter(X, rows, generator(self.seed, "jitter", step))
-                rows = np.arange(len(X))
-            elif train.mirrored:
-                rows = rows + len(train.y) * generator(self.seed, "flip", step).integers(
-                    2, size=size
-                )
-            return self.scaler.apply(X, rows, buffer)
+        def read(draw: Draw) -> tuple[Array, Array]:
+            if jitter:
+                x = scaler.apply(jitter(X, draw["rows"], draw["ys"], draw["xs"]), everyone, buffer)
+            else:
+                x = scaler.apply(X, draw["rows"], buffer)
+            if not self.mixup:
+                return x, draw["y"]
+            roll, share = namespace(x).roll, draw["mix"]  # each row is blended with its neighbour
+            x, target = (
+                a + share * (roll(a, 1, axis=0) - a) for a in (x, one_hot(draw["y"], like))
+            )
+            return x, target
 
-        return Batches(read, train.y, train.rows, size, self.seed)
+        augmented = train.jitter or train.mirrored or self.mixup
+        return Batches(
+            read, train.y, train.rows, size, self.seed, augment=self._augment if augmented else None
+        )
+
+    def _augment(self, draw: Draw, step: int) -> Draw:
+        train, rng, size = self.train, generator(self.seed, "augment", step), len(draw["rows"])
+        if train.jitter:
+            draw["ys"], draw["xs"] = train.jitter.draw(size, rng)
+        elif train.mirrored:
+            draw["rows"] = draw["rows"] + len(train.y) * rng.integers(2, size=size)
+        if self.mixup:
+            draw["mix"] = rng.beta(self.mixup, self.mixup, (size, 1)).astype(np.float32)
+        return draw
 
     def _plain(self, count: int) -> Examples:
         """Some of the examples, with their features taken and nothing shifted."""

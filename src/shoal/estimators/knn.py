@@ -10,6 +10,7 @@ from shoal.checks import check_choice, check_count, check_positive
 from shoal.estimators.base import Classifier, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.neighbors import METRICS, WEIGHTS, Index, Neighbors, vote
+from shoal.nn.devices import check_device
 from shoal.nn.solver import State
 from shoal.threads import blocks
 
@@ -33,11 +34,13 @@ class KNNClassifier(Classifier):
         metric: str = "l2",
         weights: str = "uniform",
         temperature: float = 0.07,
+        device: str = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.weights = weights
         self.temperature = temperature
+        self.device = device
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int | None = None) -> Neighbors:
         """The distances and indices of each row's neighbours, nearest first.  (Q, k), (Q, k)"""
@@ -58,9 +61,10 @@ class KNNClassifier(Classifier):
         check_choice("metric", self.metric, METRICS)
         check_choice("weights", self.weights, WEIGHTS)
         check_positive("temperature", self.temperature)
+        check_device(self.device)
 
     def group_key(self) -> Hashable:
-        return self.metric
+        return self.metric, self.device
 
     def training_bytes(self, n_rows: int, n_features: int, n_classes: int) -> int:
         return 0
@@ -74,7 +78,7 @@ class KNNClassifier(Classifier):
         usable = [i for i, error in enumerate(errors) if not error]
         if val is None or not usable:
             return [Outcome(error=error) for error in errors]
-        index, labels = Index(train.inputs, members[0].metric), train.labels
+        index, labels = Index(train.inputs, members[0].metric, members[0].device), train.labels
         queries, truth, n_classes = val.inputs, val.labels, len(train.classes)
         k = max(members[i].n_neighbors for i in usable)
         correct = np.where([error is None for error in errors], 0.0, np.nan)
@@ -88,7 +92,7 @@ class KNNClassifier(Classifier):
 
     def adopt(self, state: State, train: Examples) -> Self:
         self.rows_, self.labels_ = train.inputs, train.labels
-        self._indexes: dict[str, Index] = {}
+        self._indexes: dict[Hashable, Index] = {}
         return super().adopt(state, train)
 
     def _search(self, queries: np.ndarray, k: int) -> Neighbors:
@@ -97,7 +101,8 @@ class KNNClassifier(Classifier):
         if error := _too_few_rows(k, len(self.rows_)):
             raise error
         indexes = self.__dict__.setdefault("_indexes", {})  # a loaded classifier starts with none
-        return indexes.setdefault(self.metric, Index(self.rows_, self.metric)).search(queries, k)
+        index = indexes.setdefault(self.group_key(), Index(self.rows_, self.metric, self.device))
+        return index.search(queries, k)
 
     def _vote(self, found: Neighbors, labels: np.ndarray, n_classes: int) -> np.ndarray:
         distances, indices = (array[:, : self.n_neighbors] for array in found)

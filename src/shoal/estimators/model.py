@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from shoal.arrays import as_rows, float_type
-from shoal.checks import check_count, check_flag
+from shoal.checks import check_count, check_flag, check_range
 from shoal.data.photos import as_photos, decode_together
 from shoal.estimators.base import Classifier
 from shoal.estimators.examples import Examples, checked_examples
@@ -31,8 +31,9 @@ class Model(ClassifierMixin, BaseEstimator):
     """Image `features` (one kind, or a list side by side), a `pca`, and then a `classifier`.
 
     With `flip`, half of the training images are mirrored, and predictions average the scores of an
-    image and its mirror image. With `shift`, each training image moves by up to so many pixels.
-    Both are drawn anew for each batch, before the features. Validation data is never shifted.
+    image and its mirror image. With `shift`, each training image moves by up to so many pixels,
+    and with `crop` up to that share of each side is cut off and the rest stretched back. All are
+    drawn anew for each batch, before the features. Validation data is never shifted or cropped.
     """
 
     stored = ("features_", "pca_", "classifier_", "held_out_")
@@ -45,12 +46,14 @@ class Model(ClassifierMixin, BaseEstimator):
         pca: PCA | None = None,
         flip: bool = False,
         shift: int = 0,
+        crop: float = 0.0,
     ) -> None:
         self.classifier = classifier
         self.features = features
         self.pca = pca
         self.flip = flip
         self.shift = shift
+        self.crop = crop
 
     @classmethod
     def around(cls, estimator: "Classifier | Model") -> "Model":
@@ -149,8 +152,11 @@ class Model(ClassifierMixin, BaseEstimator):
             raise TypeError(f"pca={self.pca!r}; use shoal's PCA(n_components) or None")
         check_flag("flip", self.flip)
         check_count("shift", self.shift, least=0)
-        if (self.flip or self.shift) and not isinstance(self.classifier, GradientClassifier):
-            raise ValueError("flip and shift need a classifier that trains in batches, not kNN")
+        check_range("crop", self.crop, below=1)
+        if (self.flip or self._jitters) and not isinstance(self.classifier, GradientClassifier):
+            raise ValueError("flip, shift and crop need a model that trains in batches, not kNN")
+        if self._jitters and self._kinds and self.classifier.device != "cpu":
+            raise ValueError("on a GPU, shift and crop work on pixels only; use the device cpu")
         for step in (self.classifier, self.pca, *self._kinds):
             if step is not None:
                 step.check_settings()
@@ -164,15 +170,17 @@ class Model(ClassifierMixin, BaseEstimator):
         """Fit the steps before the classifier, and return the examples as it will see them."""
         self.features_: tuple[ImageFeatures, ...] = ()
         self.pca_: PCA | None = None
-        if not (self._kinds or self.pca or self.flip or self.shift):
+        if not (self._kinds or self.pca or self.flip or self._jitters):
             return train, val
         X = train.inputs
-        if self._kinds or self.flip or self.shift:
+        if self._kinds or self.flip or self._jitters:
             images = X.reshape(len(X), *image_shape(self.input_shape_))
             self.features_ = tuple(clone(kind).fit(images) for kind in self._kinds)
-        if self.shift:  # there are too many shifted images to prepare, so each batch makes its own
+        if self._jitters:  # there are too many versions to prepare, so each batch makes its own
             self.pca_ = self.pca and clone(self.pca).fit(self._extractor()(X))
-            train = replace(train, jitter=Jitter(self._extractor(), self.flip, self.shift))
+            train = replace(
+                train, jitter=Jitter(self._extractor(), self.flip, self.shift, self.crop)
+            )
         else:
             X = self._extractor()(X, self.flip)
             self.pca_ = self.pca and clone(self.pca)
@@ -181,11 +189,29 @@ class Model(ClassifierMixin, BaseEstimator):
             self._extractor(float_type(val.X))(val.inputs, self.flip)
         )
 
+    def on(self, device: str) -> Self:
+        """Set the `device` of each step that has one, the fitted steps included."""
+        fitted = [getattr(self, name, None) for name in ("classifier_", "pca_")]
+        for step in (
+            self.classifier,
+            self.pca,
+            *self._kinds,
+            *fitted,
+            *getattr(self, "features_", ()),
+        ):
+            if step is not None and hasattr(step, "device"):
+                step.device = device
+        return self
+
     def take_front(self, fitted: "Model") -> None:
         """Use the front of a model whose settings differ at most by a larger PCA."""
         self.features_, self.pca_ = fitted.features_, fitted.pca_
         if self.pca and fitted.pca_ and self.pca.n_components:
             self.pca_ = fitted.pca_.truncated(self.pca.n_components)
+
+    @property
+    def _jitters(self) -> bool:
+        return bool(self.shift or self.crop)
 
     @property
     def _kinds(self) -> tuple[Any, ...]:

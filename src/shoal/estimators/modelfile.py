@@ -117,6 +117,9 @@ def encode(value: Any, name: str, tensors: Tensors) -> Any:
             raise TypeError(f"a model file cannot hold a {type(value).__name__}")
         fitted = {k: v for k, v in vars(value).items() if k in (*value.stored, *INPUT_DESCRIPTION)}
         settings = value.get_params(deep=False)
+        settings = {
+            k: v for k, v in settings.items() if k not in ("device", "precision")
+        }  # so it loads on the CPU
         return {"step": type(value).__name__, "settings": each(settings), "fitted": each(fitted)}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         tensors[name] = np.ascontiguousarray(value)

@@ -1,7 +1,8 @@
 """The classifiers that train by gradient descent. A linear one is a net with no hidden layer."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +12,10 @@ from shoal.arrays import float_type
 from shoal.checks import check_choice, check_count, check_flag, check_positive, check_range
 from shoal.estimators.base import Classifier, Outcome, Stretch
 from shoal.estimators.examples import Examples
-from shoal.estimators.training import Own, Shared, scores, train_stack
+from shoal.estimators.training import Own, Shared, scores, train_linear, train_stack
 from shoal.features.scaling import SCALINGS, Scaler
 from shoal.nn import Network
+from shoal.nn.devices import check_device, check_room
 from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import LOSSES, softmax
 from shoal.nn.schedules import SCHEDULES
@@ -21,6 +23,7 @@ from shoal.nn.solver import State
 from shoal.nn.updates import RULES
 
 MAX_TRAINING_BYTES = 2**35
+LBFGS_PRODUCTS = 2e7  # rows x features x classes
 
 
 def margins(scores: np.ndarray) -> np.ndarray:
@@ -33,12 +36,14 @@ class GradientClassifier(Classifier):
 
     stored = ("classes_", "params_", "mean_", "scale_", "history_")
     exact = False
+    optimizers: ClassVar[tuple[str, ...]] = tuple(RULES)
 
     hidden: Any = ()
     activation: str = "relu"
     batch_norm: bool = False
     dropout: float = 0.0
     label_smoothing: float = 0.0
+    mixup: float = 0.0
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Raw scores (N, C); with two classes, the second's less the first's (N,)."""
@@ -55,20 +60,21 @@ class GradientClassifier(Classifier):
     def class_scores(self, X: np.ndarray) -> np.ndarray:
         params = {name: np.asarray(a, float_type(X))[None] for name, a in self.params_.items()}
         network, scaler = Network(params, self.activation), Scaler(self.mean_, self.scale_)
-        return scores(network, scaler, X, np.arange(len(X)))[0]
+        return scores(network, X, scaler, np.arange(len(X)))[0]
 
     def check_settings(self) -> None:
         for width in self._hidden:
             check_count("hidden", width)
         check_choice("activation", self.activation, ACTIVATIONS)
         check_choice("loss", self.loss, LOSSES)
-        check_choice("optimizer", self.optimizer, RULES)
+        check_choice("optimizer", self.optimizer, self.optimizers)
         check_choice("scaling", self.scaling, SCALINGS)
-        check_choice("device", self.device, ("cpu",))
+        check_device(self.device, self.precision)
         check_range("dropout", self.dropout, below=1)
         check_range("label_smoothing", self.label_smoothing, below=1)
-        if self.label_smoothing and self.loss != "softmax":
-            raise ValueError(f"label_smoothing needs loss='softmax', not {self.loss!r}")
+        check_range("mixup", self.mixup)
+        if (self.label_smoothing or self.mixup) and self.loss != "softmax":
+            raise ValueError(f"label_smoothing and mixup need loss='softmax', not {self.loss!r}")
         check_flag("batch_norm", self.batch_norm)
         check_flag("keep_best", self.keep_best)
         if self.batch_norm and self.batch_size == 1:
@@ -93,12 +99,15 @@ class GradientClassifier(Classifier):
             activation=self.activation,
             batch_norm=bool(self.batch_norm),
             loss=self.loss,
-            optimizer=self.optimizer,
+            optimizer=self._optimizer,
             schedule=self.schedule or ("linear" if self.lr_decay is None else "constant"),
             epochs=self.epochs,
             batch_size=self.batch_size,
             scaling=self.scaling,
+            mixup=self.mixup,
             keep_best=bool(self.keep_best),
+            device=self.device,
+            precision=self.precision,
             seed=self.random_state,
         )
 
@@ -117,6 +126,7 @@ class GradientClassifier(Classifier):
                 f"{size / 2**30:,.0f} GB to train, but the limit is {MAX_TRAINING_BYTES >> 30} GB"
             )
             return [Outcome(error=ValueError(message))] * len(members)
+        check_room("training", size * len(members), first.device)
         owns = [
             Own(
                 m.learning_rate,
@@ -128,7 +138,17 @@ class GradientClassifier(Classifier):
             )
             for m in members
         ]
-        return train_stack(first.group_key(), owns, train, val, stretch)
+        shared, plain = first.group_key(), not (train.jitter or train.mirrored)
+        if shared.optimizer == "auto":
+            small = plain and len(train) * train.width * len(train.classes) <= LBFGS_PRODUCTS
+            shared = replace(shared, optimizer="lbfgs" if small else "adamw")
+        if shared.optimizer != "lbfgs":
+            return train_stack(shared, owns, train, val, stretch)
+        if not plain or shared.device != "cpu":
+            raise ValueError(
+                "optimizer='lbfgs' works on the CPU and without augmentation; use adamw"
+            )
+        return [train_linear(shared, own, train, val) for own in owns]
 
     def adopt(self, state: State, train: Examples) -> Self:
         self.mean_, self.scale_ = state["mean"], state["scale"]
@@ -140,6 +160,20 @@ class GradientClassifier(Classifier):
         return super().adopt(state, train)
 
     @property
+    def _optimizer(self) -> str:
+        """ "auto" leaves the choice to the data's size, unless a setting speaks of batches."""
+        given = (
+            self.learning_rate,
+            self.lr_decay,
+            self.schedule,
+            self.reg,
+            self.epochs,
+            self.batch_size,
+        )
+        untouched = given == (None,) * len(given) and self.device == "cpu"
+        return "adamw" if self.optimizer == "auto" and not untouched else self.optimizer
+
+    @property
     def _hidden(self) -> tuple[int, ...]:
         many = isinstance(self.hidden, list | tuple | np.ndarray)
         return tuple(self.hidden) if many else (self.hidden,)
@@ -148,14 +182,17 @@ class GradientClassifier(Classifier):
 class LinearClassifier(GradientClassifier):
     """A softmax classifier (`loss="softmax"`) or a multiclass SVM (`loss="svm"`).
 
-    The settings are those of `NetClassifier`.
+    The settings are those of `NetClassifier`, with two more optimizers: "lbfgs", and "auto", which
+    is "lbfgs" on a small problem with no other training settings given, and otherwise "adamw".
     """
+
+    optimizers = ("auto", "lbfgs", *RULES)
 
     def __init__(
         self,
         loss: str = "softmax",
         *,
-        optimizer: str = "adamw",
+        optimizer: str = "auto",
         learning_rate: float | None = None,
         lr_decay: float | None = None,
         schedule: str | None = None,
@@ -166,6 +203,7 @@ class LinearClassifier(GradientClassifier):
         scaling: str = "auto",
         keep_best: bool = True,
         device: str = "cpu",
+        precision: str = "float32",
         random_state: int = 0,
     ) -> None:
         self.loss = loss
@@ -180,6 +218,7 @@ class LinearClassifier(GradientClassifier):
         self.scaling = scaling
         self.keep_best = keep_best
         self.device = device
+        self.precision = precision
         self.random_state = random_state
 
     @property
@@ -209,6 +248,7 @@ class NetClassifier(GradientClassifier):
         batch_norm: bool = False,
         dropout: float = 0.0,
         label_smoothing: float = 0.0,
+        mixup: float = 0.0,
         loss: str = "softmax",
         optimizer: str = "adamw",
         learning_rate: float | None = None,
@@ -221,6 +261,7 @@ class NetClassifier(GradientClassifier):
         scaling: str = "auto",
         keep_best: bool = True,
         device: str = "cpu",
+        precision: str = "float32",
         random_state: int = 0,
     ) -> None:
         self.hidden = hidden
@@ -228,6 +269,7 @@ class NetClassifier(GradientClassifier):
         self.batch_norm = batch_norm
         self.dropout = dropout
         self.label_smoothing = label_smoothing
+        self.mixup = mixup
         self.loss = loss
         self.optimizer = optimizer
         self.learning_rate = learning_rate
@@ -240,4 +282,5 @@ class NetClassifier(GradientClassifier):
         self.scaling = scaling
         self.keep_best = keep_best
         self.device = device
+        self.precision = precision
         self.random_state = random_state

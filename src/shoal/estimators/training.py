@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,12 +13,14 @@ from shoal.estimators.examples import Examples
 from shoal.estimators.feed import Feed
 from shoal.features.scaling import Scaler, row_blocks
 from shoal.nn import DivergenceError, Network, Solver
-from shoal.nn.backend import like
-from shoal.nn.network import initial_norms, initial_params
+from shoal.nn.backend import Array, like, to_numpy
+from shoal.nn.devices import products_in, put
+from shoal.nn.lbfgs import fit_lbfgs
+from shoal.nn.network import Params, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
-from shoal.nn.solver import Plan
+from shoal.nn.solver import Plan, State
 from shoal.nn.updates import RULES
-from shoal.threads import map_threads
+from shoal.threads import limit_threads, map_threads
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 
@@ -35,7 +38,10 @@ class Shared:
     epochs: int | None
     batch_size: int | None
     scaling: str
+    mixup: float
     keep_best: bool
+    device: str
+    precision: str
     seed: int
 
     def batch_rows(self, n_rows: int) -> int:
@@ -46,8 +52,11 @@ class Shared:
 
     def training_bytes(self, n_rows: int, n_features: int, n_classes: int) -> int:
         """For one model: weights, gradients, the best weights, the rule's state, activations."""
-        sizes = (n_features, *self.hidden, n_classes)
-        weights = sum(a * b for a, b in pairwise(sizes)) * (3 + RULES[self.optimizer].kept)
+        sizes, rule = (
+            (n_features, *self.hidden, n_classes),
+            RULES.get(self.optimizer, RULES["adamw"]),
+        )
+        weights = sum(a * b for a, b in pairwise(sizes)) * (3 + rule.kept)
         return 4 * (weights + 4 * self.batch_rows(n_rows) * sum(sizes[1:]))
 
 
@@ -75,14 +84,39 @@ class Own:
         return 1e-4 if RULES[shared.optimizer].penalizes else 0.05
 
 
+def train_linear(shared: Shared, own: Own, train: Examples, val: Examples | None) -> Outcome:
+    """L-BFGS on all rows. The penalty is by default that of scikit-learn's C = 1."""
+    scaler = Scaler.fit(train.X, train.rows, shared.scaling)
+    params = initial_params((train.width, len(train.classes)), [0], shared.seed)
+    network = Network(params, objective=shared.loss)
+    with limit_threads(1):
+        reg = 1 / len(train) if own.reg is None else own.reg
+        losses = fit_lbfgs(network, scaler(train.X, train.rows), train.labels, reg)
+    history = {
+        "loss": losses[None],
+        "train_accuracy": np.empty((1, 0)),
+        "val_accuracy": np.empty((1, 0)),
+    }
+    score = np.nan if val is None else _accuracy(network, scaler, val, "cpu")[0]
+    return Outcome(score, _final_state(params, history, scaler, 0))
+
+
+def _accuracy(network: Network, scaler: Scaler, examples: Examples, device: str) -> np.ndarray:
+    placed = scaler.placed(examples.X, device)
+    views = [examples.rows, examples.rows + len(examples.y)][: 1 + examples.mirrored]
+    total = np.sum([scores(network, *placed, rows) for rows in views], axis=0)
+    return np.mean(total.argmax(axis=-1) == examples.labels, axis=-1)
+
+
 def train_stack(
     shared: Shared, owns: Sequence[Own], train: Examples, val: Examples | None, stretch: Stretch
 ) -> list[Outcome]:
     """Train one model for each of `owns`. A finished state has parameters, scaling and history."""
-    width, feed = train.width, Feed(train, shared.scaling, shared.seed)
+    width, feed = train.width, Feed(train, shared.scaling, shared.mixup, shared.seed, shared.device)
     sizes = (width, *shared.hidden, len(train.classes))
     params = initial_params(sizes, [own.weight_scale for own in owns], shared.seed)
     params |= initial_norms(shared.hidden, len(owns)) if shared.batch_norm else {}
+    params = {name: put(array, shared.device) for name, array in params.items()}
     dropout, smoothing = (
         like(shares, params["W1"])[:, None, None] if any(shares) else None
         for shares in zip(*((own.dropout, own.label_smoothing) for own in owns), strict=True)
@@ -99,11 +133,7 @@ def train_stack(
         keep_best=shared.keep_best,
     )
 
-    def accuracy(examples: Examples) -> np.ndarray:
-        views = [examples.rows, examples.rows + len(examples.y)][: 1 + examples.mirrored]
-        total = np.sum([scores(network, feed.scaler, examples.X, rows) for rows in views], axis=0)
-        return np.mean(total.argmax(axis=-1) == examples.labels, axis=-1)
-
+    accuracy = partial(_accuracy, network, feed.scaler, device=shared.device)
     # A fold's held-out rows only give its score; they must not choose its weights too.
     guide = None if val is None or val.held_out else val
     measure = (lambda: (accuracy(feed.sample), accuracy(guide))) if guide else None
@@ -112,7 +142,8 @@ def train_stack(
         solver.restore(stretch.states)
     start = solver.step
     end = plan.steps if stretch.until == 1 else int(stretch.until * plan.steps)
-    solver.run(end, lambda step, _: stretch.progress((step - start) / (end - start)))
+    with products_in(shared.precision, shared.device):
+        solver.run(end, lambda step, _: stretch.progress((step - start) / (end - start)))
     accuracies = np.full(len(owns), np.nan) if val is None else accuracy(val)
     return [_outcome(solver, feed.scaler, model, score) for model, score in enumerate(accuracies)]
 
@@ -122,19 +153,24 @@ def _outcome(solver: Solver, scaler: Scaler, model: int, score: float) -> Outcom
         return Outcome(error=DivergenceError(solver.explain_divergence(model)))
     if solver.step < solver.plan.steps:
         return Outcome(score, solver.save(model), finished=False)
+    return Outcome(score, _final_state(solver.model.params, solver.history, scaler, model))
+
+
+def _final_state(params: Params, history: Params, scaler: Scaler, model: int) -> State:
     state = {"mean": scaler.mean, "scale": scaler.scale}
-    state |= {f"params.{name}": array[model] for name, array in solver.model.params.items()}
-    state |= {f"history.{name}": array[model] for name, array in solver.history.items()}
-    return Outcome(score, state)
+    state |= {f"params.{name}": to_numpy(array[model]) for name, array in params.items()}
+    return state | {f"history.{name}": array[model] for name, array in history.items()}
 
 
-def scores(network: Network, scaler: Scaler, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def scores(network: Network, X: Array, scaler: Scaler, rows: np.ndarray) -> np.ndarray:
     """The network's scores for X[rows], a block at a time.  (M, N, C)"""
     params = network.params
-    widest = max(X.shape[1], *(array.size for name, array in params.items() if name[0] == "b"))
+    widest = max(
+        X.shape[1], *(math.prod(array.shape) for name, array in params.items() if name[0] == "b")
+    )
 
     def score(part: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
-            return network.scores(scaler(X, part, params["W1"].dtype))
+            return to_numpy(network.scores(scaler(X, part, params["W1"].dtype)))
 
     return np.concatenate(list(map_threads(score, row_blocks(rows, widest))), axis=1)

@@ -1,4 +1,4 @@
-"""Random flips and shifts, drawn for each batch."""
+"""Random flips, shifts and crops, drawn for each batch."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.features.base import image_shape
 from shoal.features.extractor import Extractor
-from shoal.nn.backend import gather_pixels
+from shoal.nn.backend import Array, gather_pixels
 from shoal.threads import divide
 
 THREAD_IMAGES = 32  # the fewest that repay waking a thread
@@ -15,39 +15,52 @@ THREAD_IMAGES = 32  # the fewest that repay waking a thread
 
 @dataclass(frozen=True)
 class Jitter:
-    """Moves images by up to `shift` pixels, repeating the edge, then takes their features."""
+    """Samples each image along its own rows and columns, then takes its features.
+
+    Each side is cut to between 1 − `crop` and all of its length and stretched back, then moved by
+    up to `shift` pixels, with the edge repeated.
+    """
 
     extractor: Extractor
     flip: bool
     shift: int
+    crop: float = 0.0
 
     @property
     def width(self) -> int:
         return self.extractor.width
 
-    def __call__(self, X: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The features of X[rows], each image moved and mirrored in its own way."""
-        images = X.reshape(len(X), *image_shape(self.extractor.shape))
-        ys, xs = (
-            np.clip(
-                np.arange(side) + rng.integers(-self.shift, self.shift + 1, (len(rows), 1)),
-                0,
-                side - 1,
-            )
-            for side in images.shape[1:3]
-        )
-        if self.flip:
-            xs = np.where(rng.random((len(rows), 1)) < 0.5, xs[:, ::-1], xs)
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The row (count, H) and the column (count, W) that each output pixel comes from."""
 
-        def features(part: slice) -> np.ndarray:
+        def sources(side: int) -> np.ndarray:
+            kept = 1 - self.crop * rng.random((count, 1))
+            start = side * (1 - kept) * rng.random((count, 1))
+            start += rng.integers(-self.shift, self.shift + 1, (count, 1))
+            return np.clip(start + kept * (np.arange(side) + 0.5), 0, side - 1).astype(np.int32)
+
+        ys, xs = map(sources, self.extractor.shape[:2])
+        return ys, np.where(rng.random((count, 1)) < 0.5, xs[:, ::-1], xs) if self.flip else xs
+
+    def __call__(self, X: Array, rows: Array, ys: Array, xs: Array) -> Array:
+        images = X.reshape(len(X), *image_shape(self.extractor.shape))
+
+        def features(part: slice) -> Array:
             moved = gather_pixels(images, rows[part], ys[part], xs[part])
             return self.extractor(moved.reshape(len(moved), -1))
 
+        if not isinstance(X, np.ndarray):
+            return features(slice(None))
         return np.vstack(divide(features, len(rows), len(rows) // THREAD_IMAGES))
+
+    def on(self, device: str) -> Self:
+        projection = self.extractor.projection
+        return replace(
+            self, extractor=replace(self.extractor, projection=projection and projection.on(device))
+        )
 
     def narrowed(self, width: int | None) -> Self:
         """With only the first `width` axes of its projection."""
-        if not (projection := self.extractor.projection):
-            return self
-        projection = replace(projection, matrix=projection.matrix[:, :width])
+        projection = self.extractor.projection
+        projection = projection and replace(projection, matrix=projection.matrix[:, :width])
         return replace(self, extractor=replace(self.extractor, projection=projection))

@@ -6,6 +6,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from shoal.checks import check_count
 from shoal.compiled import kernel
 from shoal.features.base import ImageFeatures, cell_weights, contrast
+from shoal.nn.backend import Array, to_numpy
+from shoal.nn.devices import check_device, put
 from shoal.threads import limit_threads
 
 PATCHES_PER_FILTER = 100  # sampled for learning
@@ -27,11 +29,18 @@ class Patches(ImageFeatures):
     stored = ("contrast_", "filters_")
 
     def __init__(
-        self, n_filters: int = 256, *, size: int = 6, cells: int = 3, random_state: int = 0
+        self,
+        n_filters: int = 256,
+        *,
+        size: int = 6,
+        cells: int = 3,
+        device: str = "cpu",
+        random_state: int = 0,
     ) -> None:
         self.n_filters = n_filters
         self.size = size
         self.cells = cells
+        self.device = device
         self.random_state = random_state
 
     @property
@@ -41,6 +50,7 @@ class Patches(ImageFeatures):
     def check_settings(self) -> None:
         for name in ("n_filters", "size", "cells"):
             check_count(name, getattr(self, name))
+        check_device(self.device)
         check_count("random_state", self.random_state, least=0)
         if self.n_filters % 2:
             raise ValueError(
@@ -67,6 +77,8 @@ class Patches(ImageFeatures):
     def describe(self, images: np.ndarray) -> np.ndarray:
         ys, xs = (_positions(side - self.size + 1) for side in images.shape[1:3])
         down, across = (cell_weights(len(p), self.cells) * (self.cells / len(p)) for p in (ys, xs))
+        if self.device != "cpu":
+            return self._on_device(*(put(a, self.device) for a in (images, ys, xs, down, across)))
         out = np.empty((len(images), self.cells, self.cells, 2 * self.n_filters), np.float32)
         for i in range(len(images)):  # one image's responses stay in the cache
             responses = self._normalised(images[i : i + 1], ys, xs) @ self.filters_
@@ -77,6 +89,19 @@ class Patches(ImageFeatures):
         """A mirror swaps left and right cells, and the filters of each pair."""
         axes = features.reshape(len(features), self.cells, self.cells, 2, 2, -1)
         return axes[:, :, ::-1, :, ::-1].reshape(features.shape)
+
+    def _on_device(
+        self, images: Array, ys: Array, xs: Array, down: Array, across: Array
+    ) -> np.ndarray:
+        """What the compiled loops below do, in whole tensors."""
+        import torch
+
+        windows = (images / self.contrast_).unfold(1, self.size, 1).unfold(2, self.size, 1)
+        patches = windows[:, ys][:, :, xs].movedim(3, -1).flatten(3)
+        variance, mean = torch.var_mean(patches, -1, correction=0, keepdim=True)
+        responses = (patches - mean) / (variance + FLAT).sqrt() @ put(self.filters_, self.device)
+        active = (torch.cat([responses, -responses], -1) - THRESHOLD).clip(min=0)
+        return to_numpy(torch.einsum("nyxk,iy,jx->nijk", active, down, across).sqrt().flatten(1))
 
     def _normalised(self, images: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
         lines = np.multiply(images, 1 / self.contrast_, dtype=np.float32)

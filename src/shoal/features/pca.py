@@ -14,6 +14,7 @@ from shoal.arrays import as_rows, float_type, sample_rows
 from shoal.checks import check_choice, check_count
 from shoal.features.scaling import Projection, Scaler, moments, row_blocks
 from shoal.features.subspace import iterate, leading_axes
+from shoal.nn.devices import check_device, resident
 from shoal.threads import limit_threads, map_threads
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
@@ -37,11 +38,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         *,
         whiten: bool | float = False,
         solver: str = "auto",
+        device: str = "cpu",
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
         self.solver = solver
+        self.device = device
         self.random_state = random_state
 
     def check_settings(self) -> None:
@@ -50,6 +53,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if not (isinstance(self.whiten, Real | np.bool_) and 0 <= float(self.whiten) <= 1):
             raise ValueError(f"whiten={self.whiten!r}; use False, True or a number from 0 to 1")
         check_choice("solver", self.solver, ("auto", "exact", "sampled"))
+        check_device(self.device)
         check_count("random_state", self.random_state, least=0)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -79,7 +83,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self.projection(float_type(X))(X)
 
     def projection(self, dtype: type = np.float32) -> Projection:
-        return Projection(self._centre, (self.components_.T * self._gains).astype(dtype))
+        return Projection(
+            self._centre, (self.components_.T * self._gains).astype(dtype), self.device
+        )
 
     def truncated(self, n_components: int) -> Self:
         """A fitted copy with only the first axes."""
@@ -107,7 +113,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if self.solver == "exact" or small:
             squares, axes = _exact(X, self._centre, count)
         else:
-            squares, axes, projected = self._iterated(X, count, variance.mean())
+            with resident():
+                squares, axes, projected = self._iterated(X, count, variance.mean())
         signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
         self.components_ = np.ascontiguousarray((axes * signs).T)
         self.explained_variance_ = squares / max(len(X) - 1, 1)
@@ -121,10 +128,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         unit = np.sqrt(variance) or 1.0  # keeps products within float32's range
         scaler = Scaler(self.mean_, np.full(X.shape[1], 1 / unit))
         rows = np.arange(len(X))
-        sample = scaler(X, sample_rows(rows, max(SAMPLE_ROWS, 12 * count), self.random_state))
+        data, placed = scaler.placed(X, self.device)
+        sample = placed(data, sample_rows(rows, max(SAMPLE_ROWS, 12 * count), self.random_state))
         basis = leading_axes(sample, count + SPARE_AXES, 2, self.random_state)
-        basis = iterate(lambda part: scaler(X, part), row_blocks(rows, X.shape[1]), basis)
-        short = Projection(scaler, basis)(X)
+        basis = iterate(lambda part: placed(data, part), row_blocks(rows, X.shape[1]), basis)
+        short = Projection(scaler, basis, self.device)(X)
         identity = Scaler(np.zeros(short.shape[1]), np.ones(short.shape[1]))
         squares, turn = _exact(short, identity, count, noise=1e-11)
         projected = Projection(identity, (turn * unit).astype(np.float32))(short)

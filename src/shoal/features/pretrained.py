@@ -14,6 +14,7 @@ from shoal.checks import check_count
 from shoal.data.dataset import fingerprint
 from shoal.data.downloads import cache_folder
 from shoal.features.base import ImageFeatures
+from shoal.nn.devices import check_device, torch_device
 from shoal.progress import Progress, silent
 from shoal.text import install_extra
 from shoal.threads import blocks, thread_count
@@ -31,9 +32,12 @@ class Pretrained(ImageFeatures):
 
     stored = ("backbone_", "revision_", "width_")
 
-    def __init__(self, backbone: str = DEFAULT_BACKBONE, *, size: int = 224) -> None:
+    def __init__(
+        self, backbone: str = DEFAULT_BACKBONE, *, size: int = 224, device: str = "cpu"
+    ) -> None:
         self.backbone = backbone
         self.size = size
+        self.device = device
 
     @property
     def width(self) -> int:
@@ -41,6 +45,7 @@ class Pretrained(ImageFeatures):
 
     def check_settings(self) -> None:
         check_count("size", self.size, least=16)
+        check_device(self.device)
 
     def learn(self, images: np.ndarray) -> None:
         folder = Path(self.backbone).expanduser()
@@ -67,7 +72,9 @@ class Pretrained(ImageFeatures):
             found = {key: row[0] for key in keys if (row := cache.execute(query, [key]).fetchone())}
             missing = [i for i, key in enumerate(keys) if key not in found]
             for block in blocks(len(missing), BATCH):
-                vectors = _load(self.backbone_, self.revision_)(images[missing[block]], self.size)
+                vectors = _load(self.backbone_, self.revision_)(
+                    images[missing[block]], self.size, self.device
+                )
                 new = {keys[i]: v.tobytes() for i, v in zip(missing[block], vectors, strict=True)}
                 with cache:
                     cache.executemany(
@@ -119,10 +126,11 @@ class _Backbone:
             for key, default in (("image_mean", 0), ("image_std", 1))
         )
 
-    def __call__(self, images: np.ndarray, size: int) -> np.ndarray:
+    def __call__(self, images: np.ndarray, size: int, device: str) -> np.ndarray:
         """A transformer's first token, or the mean of a convolutional net's last map."""
         import torch
 
+        model = self.model.to(place := torch_device("torch" if device == "cpu" else device))
         threads = torch.get_num_threads()
         torch.set_num_threads(thread_count())
         try:
@@ -131,8 +139,8 @@ class _Backbone:
                     (np.moveaxis(images, -1, 1) / np.float32(255) - self.mean) / self.std
                 )
                 x = torch.nn.functional.interpolate(x, (size, size), mode="bicubic", antialias=True)
-                last = self.model(pixel_values=x.expand(-1, 3, -1, -1)).last_hidden_state
-                return (last[:, 0] if last.ndim == 3 else last.mean((2, 3))).numpy()
+                last = model(pixel_values=x.to(place).expand(-1, 3, -1, -1)).last_hidden_state
+                return (last[:, 0] if last.ndim == 3 else last.mean((2, 3))).cpu().numpy()
         finally:
             torch.set_num_threads(threads)
 

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from shoal.compiled import kernel
-from shoal.nn.backend import gather
+from shoal.nn.backend import Array, beside, gather, namespace, product, to_numpy
+from shoal.nn.devices import put
 from shoal.threads import blocks, map_threads, run_threads
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
@@ -17,8 +19,8 @@ BLOCK_VALUES = 2**21  # numbers that a thread converts at a time
 class Scaler:
     """x -> (x − mean) · scale, both (D,) and float64."""
 
-    mean: np.ndarray
-    scale: np.ndarray
+    mean: Array
+    scale: Array
 
     @classmethod
     def fit(cls, X: np.ndarray, rows: np.ndarray, scaling: str) -> "Scaler":
@@ -37,38 +39,58 @@ class Scaler:
         varies = np.sqrt(variance) > 1e-13 * np.abs(mean)
         return cls(mean, varies / np.sqrt(np.where(varies, variance, 1)))
 
-    def apply(self, X: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+    def apply(self, X: Array, rows: Array, out: Array) -> Array:
         """Write the scaled X[rows] to the first rows of `out`, and return those."""
         # A large offset is subtracted before anything is rounded to float32.
-        precise = np.float64 in (X.dtype, out.dtype)
+        precise = 8 in (X.itemsize, out.itemsize)
         mean, scale = (self.mean, self.scale) if precise else self._single
         return gather(X, rows, mean, scale, out)
 
-    def __call__(self, X: np.ndarray, rows: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-        """The scaled X[rows], in a new array."""
-        return self.apply(X, rows, np.empty((len(rows), X.shape[1]), dtype))
+    def __call__(self, X: Array, rows: np.ndarray, dtype: Any = None) -> Array:
+        """The scaled X[rows], in a new array, by default of float32."""
+        xp = namespace(X)
+        out = xp.empty((len(rows), X.shape[1]), dtype=dtype or xp.float32, device=X.device)
+        return self.apply(X, beside(rows, X), out)
+
+    def on(self, device: str) -> "Scaler":
+        return self if device == "cpu" else Scaler(put(self.mean, device), put(self.scale, device))
+
+    def placed(self, X: np.ndarray, device: str) -> tuple[Array, "Scaler"]:
+        """X on `device`, and what is left to do to it there. float64 is scaled before it goes."""
+        if device == "cpu" or X.dtype != np.float64:
+            return put(X, device), self.on(device)
+        nothing = Scaler(np.zeros_like(self.mean), np.ones_like(self.scale))
+        return put(self(X, np.arange(len(X))), device), nothing.on(device)
 
     @cached_property
-    def _single(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.mean.astype(np.float32), self.scale.astype(np.float32)
+    def _single(self) -> tuple[Array, Array]:
+        xp = namespace(self.mean)
+        return xp.astype(self.mean, xp.float32), xp.astype(self.scale, xp.float32)
 
 
 @dataclass(frozen=True)
 class Projection:
-    """x -> scaler(x) @ matrix, a block of rows at a time."""
+    """x -> scaler(x) @ matrix. Host rows are worked on `device`, a block at a time."""
 
     scaler: Scaler
-    matrix: np.ndarray
+    matrix: Array
+    device: str = "cpu"
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
+    def __call__(self, X: Array) -> Array:
+        if not isinstance(X, np.ndarray):  # a batch, on the device that `on` moved this to
+            return product((X - self.scaler.mean) * self.scaler.scale, self.matrix)
         out = np.empty((len(X), self.matrix.shape[1]), self.matrix.dtype)
+        (data, scaler), matrix = self.scaler.placed(X, self.device), put(self.matrix, self.device)
 
         def fill(rows: np.ndarray) -> None:
-            x = self.scaler(X, rows, self.matrix.dtype.type)
-            np.matmul(x, self.matrix, out=out[rows[0] : rows[-1] + 1])
+            out[rows[0] : rows[-1] + 1] = to_numpy(scaler(data, rows, matrix.dtype) @ matrix)
 
         run_threads(fill, row_blocks(np.arange(len(X)), X.shape[1]))
         return out
+
+    def on(self, device: str) -> "Projection":
+        """For batches that live on `device`."""
+        return Projection(self.scaler.on(device), put(self.matrix, device))
 
 
 def _share_units(X: np.ndarray, variance: np.ndarray) -> bool:

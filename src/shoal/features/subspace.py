@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import qr
 
+from shoal.nn.backend import Array, beside, to_numpy
 from shoal.threads import blocks, limit_threads, map_threads
 
 Part = TypeVar("Part")
@@ -17,9 +18,7 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
         return qr(columns, mode="economic", check_finite=False)[0]
 
 
-def iterate(
-    read: Callable[[Part], np.ndarray], parts: Sequence[Part], axes: np.ndarray
-) -> np.ndarray:
+def iterate(read: Callable[[Part], Array], parts: Sequence[Part], axes: np.ndarray) -> np.ndarray:
     """One step toward the leading axes: orthonormalise XᵀX · axes.  (D, r) -> (D, r)
 
     X is the centred rows that `read` returns for the parts.
@@ -27,12 +26,12 @@ def iterate(
 
     def multiply(part: Part) -> np.ndarray:
         x = read(part)
-        return (x @ axes).T @ x
+        return to_numpy((x @ beside(axes, x)).T @ x)
 
     return orthonormal(sum(map_threads(multiply, parts), np.zeros_like(axes.T)).T)
 
 
-def leading_axes(sample: np.ndarray, count: int, iterations: int, seed: int) -> np.ndarray:
+def leading_axes(sample: Array, count: int, iterations: int, seed: int) -> np.ndarray:
     """`count` orthonormal columns near the span of a centred sample's leading axes.  (D, count)"""
     axes = np.random.default_rng(seed).standard_normal((sample.shape[1], count), np.float32)
     for _ in range(iterations):

@@ -64,9 +64,8 @@ class EuclideanBound:
 
     @cached_property
     def sketches(self) -> np.ndarray:
-        """Every row's short vector. Unprojected rows are as large as the data, and not kept."""
-        assert self.axes is not None
-        out = np.empty((len(self.rows), self.axes.shape[1] + 2), np.float32)
+        """Every row's side of the product. Unprojected, it is too large for `fill` to keep."""
+        out = np.empty((len(self.rows), self._sketch(self.rows[:1]).shape[1]), np.float32)
 
         def fill(rows: np.ndarray) -> None:
             part = slice(rows[0], rows[-1] + 1)

@@ -8,11 +8,14 @@ import numpy as np
 from shoal.neighbors import distances
 from shoal.neighbors.euclidean import AXES, EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
-from shoal.neighbors.verify import NOBODY, sort_heaps, verify
+from shoal.neighbors.shortlist import Shortlist
+from shoal.neighbors.verify import NOBODY, sort_heaps, verify, verify_listed
+from shoal.nn.devices import free_bytes
 from shoal.threads import blocks, limit_threads, run_threads, thread_count
 
 METRICS = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
 TILE_BOUNDS = 2**22  # bounds that a thread holds at a time
+SPARE_ROWS = 32  # in a shortlist, beyond k
 FEW_QUERIES = 4  # so few are quicker to verify against every row than to bound
 
 
@@ -49,14 +52,47 @@ class NoBound:
 class Index:
     """Searches `rows` (N, D), which it does not copy. A bound is built when it first pays."""
 
-    def __init__(self, rows: np.ndarray, metric: str) -> None:
-        self.rows, self.metric = rows, metric
+    def __init__(self, rows: np.ndarray, metric: str, device: str = "cpu") -> None:
+        self.rows, self.metric, self.device = rows, metric, device
+        self._shortlists: dict[bool, Shortlist] = {}
 
     def search(self, queries: np.ndarray, k: int, bound: Bound | None = None) -> Neighbors:
         """What brute force would return, whichever bound is used; ties go to the lower index."""
-        bound = bound or self.choose_bound(queries, k)
         shape = len(queries), k
         found = Neighbors(np.full(shape, np.inf), np.full(shape, NOBODY))
+        if self.device == "cpu":
+            self._search_tiles(queries, bound or self.choose_bound(queries, k), found)
+        else:
+            self._search_shortlists(queries, found)
+        if self.metric == "l2":
+            np.sqrt(found.distances, out=found.distances)
+        return found
+
+    def _search_shortlists(self, queries: np.ndarray, found: Neighbors) -> None:
+        """The device shortlists, and the host verifies. A query in doubt is searched in full."""
+        integers, k = queries.dtype == self.rows.dtype == np.uint8, found.indices.shape[1]
+        if integers not in self._shortlists:
+            self._shortlists[integers] = Shortlist(self.rows, self.metric, self.device, integers)
+        shortlist, count = self._shortlists[integers], min(k + SPARE_ROWS, len(self.rows))
+        parts = blocks(len(queries), min(free_bytes(self.device) // 32, 2**29) // len(self.rows))
+        lists = [shortlist.lowest(queries[part], count) for part in parts]
+        listed, floors = map(np.concatenate, zip(*lists, strict=True))
+
+        def verify_block(block: slice) -> None:
+            heaps = found.distances[block], found.indices[block]
+            verify_listed(queries[block], self.rows, listed[block], METRICS[self.metric], *heaps)
+
+        run_threads(verify_block, blocks(len(queries), -(-len(queries) // thread_count())))
+        doubtful = np.flatnonzero(floors <= shortlist.unit * found.distances[:, -1])
+        if len(doubtful) and count < len(self.rows):
+            again = Neighbors(
+                np.full((len(doubtful), k), np.inf), np.full((len(doubtful), k), NOBODY)
+            )
+            self._search_tiles(queries[doubtful], self.choose_bound(queries[doubtful], k), again)
+            found.distances[doubtful], found.indices[doubtful] = again
+
+    def _search_tiles(self, queries: np.ndarray, bound: Bound, found: Neighbors) -> None:
+        k = found.indices.shape[1]
         # The first tile must fill the heaps.
         tiles = blocks(len(self.rows), max(bound.tile_rows, 8 * k))
         widest = max(tile.stop - tile.start for tile in tiles)
@@ -74,9 +110,6 @@ class Index:
             sort_heaps(*heaps)
 
         run_threads(search_block, self._query_blocks(len(queries), widest))
-        if self.metric == "l2":
-            np.sqrt(found.distances, out=found.distances)
-        return found
 
     def choose_bound(self, queries: np.ndarray, k: int) -> Bound:
         """The bound that should make this search quickest."""

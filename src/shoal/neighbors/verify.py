@@ -45,11 +45,30 @@ def verify(
                 if j == len(rows):
                     break
             exact = distance(queries[i], rows[row], metric)
-            if exact < best[0] or (exact == best[0] and first + row < who[0]):
+            if (exact, first + row) < (best[0], who[0]):
                 _replace_root(best, who, len(best), exact, first + row)
             bound[row] = np.nan  # never within any limit again
             visits += 1
     return visits
+
+
+@kernel
+def verify_listed(
+    queries: np.ndarray,
+    rows: np.ndarray,
+    listed: np.ndarray,
+    metric: int,
+    distances: np.ndarray,
+    indices: np.ndarray,
+) -> None:
+    """Offer rows[listed[i]] to query i's heap, then sort the heaps."""
+    for i in range(len(queries)):
+        best, who = distances[i], indices[i]
+        for row in listed[i]:
+            exact = distance(queries[i], rows[row], metric)
+            if (exact, row) < (best[0], who[0]):
+                _replace_root(best, who, len(best), exact, row)
+    sort_heaps(distances, indices)
 
 
 @kernel

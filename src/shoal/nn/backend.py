@@ -5,7 +5,7 @@ Everything else in `nn` is written against the Array API and the few functions h
 
 import inspect
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, reduce
 from operator import iadd
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +15,7 @@ from array_api_compat import array_namespace
 from numba.extending import overload, register_jitable
 
 from shoal.compiled import kernel
+from shoal.nn.devices import Replay
 from shoal.threads import divide
 
 Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
@@ -47,9 +48,27 @@ def generator(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), step])
 
 
-def uniform(shape: tuple[int, ...], x: Array, seed: int, purpose: str, step: int) -> Array:
-    """Noise in [0, 1) from `generator`, in the library and on the device of `x`."""
-    return beside(generator(seed, purpose, step).random(shape, np.float32), x)
+def window(pool: Array, start: Array, size: int) -> Array:
+    """pool[start : start + size], where on a GPU `start` is known only to the card."""
+    if isinstance(pool, np.ndarray):
+        return pool[start : start + size]
+    return pool[start + namespace(pool).arange(size, device=pool.device)]
+
+
+def stepper(
+    step: Callable[[dict[str, Array]], Array], x: Array
+) -> Callable[[list[dict[str, np.ndarray]]], Iterator[Array]]:
+    """A function that calls `step` on each of some host inputs, moved beside `x` all at once."""
+    if isinstance(x, np.ndarray):
+        return lambda inputs: map(step, inputs)
+    replay = Replay(step)
+
+    def run(inputs: list[dict[str, np.ndarray]]) -> Iterator[Array]:
+        stacked = {name: np.stack([each[name] for each in inputs]) for name in inputs[0]}
+        moved = {k: like(v, x) if v.dtype.kind == "f" else beside(v, x) for k, v in stacked.items()}
+        return (replay({name: v[i] for name, v in moved.items()}) for i in range(len(inputs)))
+
+    return run
 
 
 def sqrt(x: Array) -> Array:
@@ -78,7 +97,9 @@ def _matmul(a: Array, b: Array) -> Array:
     """a @ b. NumPy's is divided among threads along its longest side."""
     (height, inner), width = a.shape[-2:], b.shape[-1]
     most = height * inner * width // THREAD_PRODUCTS
-    if most < 2 or not isinstance(a, np.ndarray):
+    if not isinstance(a, np.ndarray):
+        return (a @ b).to(a.dtype)  # the product itself may be in bfloat16
+    if most < 2:
         return a @ b
     if inner > max(height, width):
         return reduce(iadd, divide(lambda part: a[..., part] @ b[..., part, :], inner, most))
@@ -90,7 +111,7 @@ def _matmul(a: Array, b: Array) -> Array:
     return out
 
 
-def gather(X: Array, rows: np.ndarray, mean: Array, scale: Array, out: Array) -> Array:
+def gather(X: Array, rows: Array, mean: Array, scale: Array, out: Array) -> Array:
     """(X[rows] − mean) · scale in one pass, written to the first rows of `out`."""
     out = out[: len(rows)]
     if isinstance(X, np.ndarray):
@@ -99,7 +120,7 @@ def gather(X: Array, rows: np.ndarray, mean: Array, scale: Array, out: Array) ->
             lambda part: _gather(X, rows, part.start, mean[part], scale[part], out), len(mean), most
         )
     else:
-        out[...] = (X[beside(rows, X)] - mean) * scale
+        out[...] = (X[rows] - mean) * scale
     return out
 
 
@@ -114,7 +135,7 @@ def _gather(X: Array, rows: Array, start: int, mean: Array, scale: Array, out: A
 def gather_pixels(images: Array, rows: Array, ys: Array, xs: Array) -> Array:
     """out[i, y, x] = images[rows[i], ys[i, y], xs[i, x]].  (N, H, W, C) -> (len(rows), H, W, C)"""
     if not isinstance(images, np.ndarray):
-        return images[rows[:, None, None], ys[:, :, None], xs[:, None, :]]
+        return images[rows[:, None, None], ys.long()[:, :, None], xs.long()[:, None, :]]
     out = np.empty((len(rows), *images.shape[1:]), images.dtype)
     _gather_pixels(images.reshape(*images.shape[:2], -1), rows, ys, xs, out.reshape(*ys.shape, -1))
     return out

@@ -1,40 +1,44 @@
-"""The batch of each training step."""
+"""The batch of each training step: drawn on the host, and read wherever the data lives."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from shoal.nn.backend import Array, beside, generator
+from shoal.nn.backend import Array, generator
+
+Draw: TypeAlias = dict[str, Array]  # the few numbers that decide a step
 
 
 class Batches:
     """Draws from `rows`, in an order that depends only on the seed and the step.
 
-    `read(rows, step)` returns those rows ready for the network, and `y` holds every row's class.
     An epoch is a fresh shuffle cut into whole batches or, with `replace`, as many batches drawn
-    with replacement.
+    with replacement. A draw has the batch's "rows" and their classes "y", and whatever else
+    `augment(draw, step)` adds. `read(draw)` returns the network's inputs and targets.
     """
 
     def __init__(
         self,
-        read: Callable[[np.ndarray, int], Array],
+        read: Callable[[Draw], tuple[Array, Array]],
         y: np.ndarray,
         rows: np.ndarray,
         batch_size: int,
         seed: int,
         replace: bool = False,
+        augment: Callable[[Draw, int], Draw] | None = None,
     ) -> None:
-        self.read, self.y, self.rows, self.seed, self.replace = read, y, rows, seed, replace
+        self.read, self.augment, self.y, self.rows = read, augment, y.astype(np.intp), rows
+        self.seed, self.replace = seed, replace
         self.size = batch_size if replace else min(batch_size, len(rows))
         self.per_epoch = max(len(rows) // self.size, 1)
         self._epoch, self._order = -1, rows
 
-    def __call__(self, step: int) -> tuple[Array, Array]:
+    def draw(self, step: int) -> Draw:
         epoch, position = divmod(step, self.per_epoch)
         if epoch != self._epoch:
             rng = generator(self.seed, "batches", epoch)
             self._order = rng.choice(self.rows, (self.per_epoch, self.size), self.replace)
             self._epoch = epoch
-        rows = self._order[position]
-        x = self.read(rows, step)
-        return x, beside(self.y[rows], x)
+        draw = {"rows": self._order[position], "y": self.y[self._order[position]]}
+        return self.augment(draw, step) if self.augment else draw

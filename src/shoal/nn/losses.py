@@ -29,10 +29,11 @@ def softmax(scores: Array) -> Array:
 def softmax_loss(scores: Array, y: Array, smoothing: Array = None) -> tuple[Array, Array]:
     """loss = mean of −Σ target log p;  dscores = (p − target) / N.
 
-    The target is one-hot, except that a share `smoothing` of it is spread over all classes.
+    The target is one-hot, or else `y` itself if that is (N, C). A share `smoothing` of it is
+    spread over all classes.
     """
     xp, n = namespace(scores), len(y)
-    target, log_p = one_hot(y, scores), log_softmax(scores)
+    target, log_p = y if y.ndim == 2 else one_hot(y, scores), log_softmax(scores)
     if smoothing is not None:
         target = target * (1 - smoothing) + smoothing / scores.shape[-1]
     return -xp.sum(log_p * target, axis=(-2, -1)) / n, (xp.exp(log_p) - target) / n

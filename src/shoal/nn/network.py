@@ -1,7 +1,7 @@
 """A stack of fully-connected networks of one shape. With no hidden layer they are linear."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from string import digits
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.nn.backend import Array, generator, uniform
+from shoal.nn.backend import Array, beside, generator, window
 from shoal.nn.layers import (
     ACTIVATIONS,
     affine_backward,
@@ -22,6 +22,7 @@ from shoal.nn.layers import (
 from shoal.nn.losses import l2_penalty, softmax_loss, svm_loss
 
 NORM_UPDATE = 0.1  # the share of a batch in the running mean and variance
+WINDOWS, STRIDE = 65_521, 40_499  # a prime, and about 0.618 of it: starts spread out evenly
 
 Params = dict[str, Array]
 
@@ -68,6 +69,7 @@ class Network:
     smoothing: Array = None  # each model's label smoothing, (M, 1, 1)
     seed: int = 0
     penalized: tuple[str, ...] = ("W",)
+    _pools: dict[tuple[int, int], Array] = field(default_factory=dict, init=False)
 
     @cached_property
     def weights(self) -> list[str]:
@@ -78,7 +80,7 @@ class Network:
         """Class scores, with nothing dropped.  (N, D) -> (M, N, C)"""
         return self._forward(x, step=None)[0]
 
-    def loss(self, x: Array, y: Array, step: int = 0, reg: float = 0) -> tuple[Array, Params]:
+    def loss(self, x: Array, y: Array, step: Array = 0, reg: float = 0) -> tuple[Array, Params]:
         """Each model's loss (M,) and the gradient of every parameter that is trained.
 
         `step` chooses the dropout masks. The Solver leaves `reg` at 0, and folds the penalty into
@@ -95,7 +97,7 @@ class Network:
             loss, grads[name] = loss + penalty, grads[name] + dw
         return loss, grads
 
-    def _forward(self, x: Array, step: int | None) -> tuple[Array, list[dict[str, Any]]]:
+    def _forward(self, x: Array, step: Array | None) -> tuple[Array, list[dict[str, Any]]]:
         p, (activate, _) = self.params, ACTIVATIONS[self.activation]
         caches: list[dict[str, Any]] = [{} for name in p if name.startswith("W")]
         for i, cache in enumerate(caches, 1):
@@ -106,9 +108,17 @@ class Network:
                 x, cache["norm"] = self._normalise(x, i, training=step is not None)
             x, cache["activation"] = activate(x)
             if step is not None and self.dropout is not None:
-                noise = uniform(x.mT.shape[-2:], x, self.seed, f"dropout{i}", step).mT
-                x, cache["mask"] = dropout_forward(x, self.dropout, noise)
+                x, cache["mask"] = dropout_forward(x, self.dropout, self._noise(x, i, step))
         return x, caches
+
+    def _noise(self, x: Array, i: int, step: Array) -> Array:
+        """Each step takes another window of one pool of noise, so a GPU needs no new numbers."""
+        rows, units = x.shape[-2:]
+        if (key := (i, rows)) not in self._pools:
+            draws = generator(self.seed, "dropout", i).random(rows * units + WINDOWS, np.float32)
+            self._pools[key] = beside(draws, x)
+        start = step * STRIDE % WINDOWS
+        return window(self._pools[key], start, rows * units).reshape(units, rows).mT
 
     def _normalise(self, x: Array, i: int, training: bool) -> tuple[Array, Any]:
         gamma, beta, mean, var = (self.params[f"{k}{i}"] for k in ("gamma", "beta", "mean", "var"))

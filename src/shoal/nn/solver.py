@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from shoal.nn.backend import Array, Step, like, namespace, to_numpy, update
-from shoal.nn.batches import Batches
+from shoal.nn.backend import Array, Step, like, namespace, stepper, to_numpy, update
+from shoal.nn.batches import Batches, Draw
 from shoal.nn.schedules import constant
 from shoal.nn.updates import Rule
 from shoal.threads import crew
@@ -32,7 +32,7 @@ class Trainable(Protocol):
     def weights(self) -> Sequence[str]:
         """The names of the parameters to which `reg` applies."""
 
-    def loss(self, x: Array, y: Array, step: int) -> tuple[Array, dict[str, Array]]:
+    def loss(self, x: Array, y: Array, step: Array) -> tuple[Array, dict[str, Array]]:
         """The M losses and the gradients of the parameters that are trained."""
 
 
@@ -77,22 +77,22 @@ class Solver:
         self, until: int | None = None, on_step: Callable[[int, Array], None] | None = None
     ) -> None:
         """Train up to step `until` (by default the last), or until every model has diverged."""
-        until = self.plan.steps if until is None else until
-        losses = []
+        until, per_epoch = self.plan.steps if until is None else until, self.batches.per_epoch
+        advance = stepper(self._advance, next(iter(self.model.params.values())))
         # Values are tested in place of floating-point flags, which some BLAS raise falsely.
         with np.errstate(all="ignore"), crew():
             while self.step < until:
-                losses.append(self._advance())
-                epoch_ended = self.step % self.batches.per_epoch == 0
-                if epoch_ended or self.step == self.plan.steps:
-                    self.check()
-                if on_step:
-                    on_step(self.step, losses[-1])
-                if len(losses) == WATCH_EVERY or self.step == until:
-                    self._record("loss", to_numpy(namespace(losses[0]).stack(losses, axis=1)))
-                    losses.clear()
-                    if self.diverged.all():
-                        return
+                steps, losses = range(self.step, min(self.step + WATCH_EVERY, until)), []
+                for loss in advance([self._draw(step) for step in steps]):
+                    self.step += 1
+                    losses.append(loss)
+                    if on_step:
+                        on_step(self.step, loss)
+                    if self.step % per_epoch == 0 or self.step == self.plan.steps:
+                        self.check()
+                self._record("loss", to_numpy(namespace(loss).stack(losses, axis=1)))
+                if self.diverged.all():
+                    return
         if self.step == self.plan.steps:
             self.restore_best()
 
@@ -109,7 +109,7 @@ class Solver:
         self._record("val_accuracy", val[:, None])
         for model in np.flatnonzero(val == self.history["val_accuracy"].max(axis=1)):
             for name, best in self._best.items():
-                best[model] = self.model.params[name][model]
+                best[int(model)] = self.model.params[name][int(model)]
 
     @property
     def diverged(self) -> np.ndarray:
@@ -138,31 +138,27 @@ class Solver:
         self.history = {name: np.stack([s[name] for s in states]) for name in self.history}
         self.step = self.history["loss"].shape[1]
 
-    def _advance(self) -> Array:
-        """Take one step, and return each model's loss before it."""
-        plan, weights = self.plan, self.model.weights
-        x, y = self.batches(self.step)
-        loss, grads = self.model.loss(x, y, self.step)
-        decayed, plain = (like(table, loss) for table in self._tables())
-        for name, dw in grads.items():
-            table = decayed if name in weights else plain
-            squares = update(
-                plan.rule.formula, self.model.params[name], dw, self._moments[name], table
-            )
-            if name in weights and plan.rule.penalizes:
-                loss = loss + 0.5 * table[:, 1] * squares
-        self.step += 1
-        return loss
-
-    def _tables(self) -> np.ndarray:
-        """This step's `Step` for each model: with `reg`, and without.  (2, M, 7)"""
+    def _draw(self, step: int) -> Draw:
+        """The batch, and a `Step` for each model: in one table with `reg`, and in one without."""
         plan = self.plan
         tables = np.zeros((2, len(plan.reg), len(Step._fields)))
-        decay = np.power(plan.lr_decay, self.step // self.batches.per_epoch)
-        tables[..., 0] = plan.schedule((self.step + 0.5) / plan.steps) * decay * plan.learning_rate
+        decay = np.power(plan.lr_decay, step // self.batches.per_epoch)
+        tables[..., 0] = plan.schedule((step + 0.5) / plan.steps) * decay * plan.learning_rate
         tables[0, :, 1] = plan.reg
-        tables[..., 2:] = plan.rule.constants(self.step + 1)
-        return tables
+        tables[..., 2:] = plan.rule.constants(step + 1)
+        return self.batches.draw(step) | {"step": np.int64(step), "tables": tables}
+
+    def _advance(self, draw: Draw) -> Array:
+        """Take one step, and return each model's loss before it."""
+        rule, weights = self.plan.rule, self.model.weights
+        loss, grads = self.model.loss(*self.batches.read(draw), draw["step"])
+        params, tables = self.model.params, like(draw["tables"], loss)
+        for name, dw in grads.items():
+            table = tables[0 if name in weights else 1]
+            squares = update(rule.formula, params[name], dw, self._moments[name], table)
+            if name in weights and rule.penalizes:
+                loss = loss + 0.5 * table[:, 1] * squares
+        return loss
 
     def _record(self, name: str, columns: np.ndarray) -> None:
         self.history[name] = np.hstack([self.history[name], columns])

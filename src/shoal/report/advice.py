@@ -48,7 +48,7 @@ def on_training(train: float, val: float, low_rate: bool) -> list[str]:
     if train - val < NO_GAP and train < 0.9:
         return [
             f"The model looks too small: it scores {scores}, so it cannot even fit what it has "
-            "seen. Try more hidden units or better features."
+            "seen. Try a net with more hidden units, or better features."
         ]
     return []
 

@@ -98,10 +98,11 @@ def weight_pictures(model: Model, label: str) -> list[Picture]:
         classifier.scale_[:, None] * classifier.params_["W1"][:, : 20 if linear else MOST_TILES]
     )
     if model.pca_:
-        weights = model.pca_.projection().matrix @ weights
+        # Shown at the data's own strength along each axis; whitened weights look like noise.
+        weights = (model.pca_.inverse_transform(weights.T) - model.pca_.mean_).T
     if linear:
         figure = pictures.weight_tiles(weights, shape, model.classes_[:20].tolist())
-        reading = "Each class is scored by how well an image matches its template."
+        reading = "The more an image resembles a template, the higher that class scores."
         return [Picture(f"{label}: class templates", figure, reading)]
     reading = (
         "Each tile is what one hidden unit responds to; pure noise is a unit that learnt little."

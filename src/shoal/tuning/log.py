@@ -36,18 +36,21 @@ class Record:
 class TrialLog:
     """A JSON Lines file, a line for each finished stack, and a folder of states beside it.
 
-    `identity` describes the data and the settings; a log of anything else is refused.
+    `identity` describes the data and the settings; a log of anything else is refused. An existing
+    log has its own `stack_bytes`, so that a resumed sweep cuts the same stacks.
     """
 
-    def __init__(self, path: Path, identity: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, identity: Mapping[str, Any], stack_bytes: int) -> None:
         self.path, self.folder = path, path.with_name(path.name + ".states")
         self.records: dict[tuple[int, int, int], Record] = {}
-        self._lines = 0
+        self._lines, self.stack_bytes = 0, stack_bytes
         header = {"format": "shoal-sweep", "format_version": FORMAT_VERSION, **identity}
         if path.exists() and path.stat().st_size:
             self._read(header)
         else:
-            write_atomically(path, json.dumps(header).encode() + b"\n")
+            write_atomically(
+                path, json.dumps(header | {"stack_bytes": stack_bytes}).encode() + b"\n"
+            )
 
     def append(self, records: Iterable[Record], states: Mapping[int, State]) -> None:
         """Store a stack's records, and the states of some of its trials."""
@@ -104,6 +107,9 @@ class TrialLog:
             raise ValueError(f"{self.path} was written by a newer shoal; upgrade shoal")
         if differing := [key for key, value in expected.items() if header.get(key) != value]:
             raise self._refusal(f"is the log of a sweep with other {' and '.join(differing)}")
+        self.stack_bytes = header.get("stack_bytes")
+        if not isinstance(self.stack_bytes, int):
+            raise self._refusal("is damaged at line 1")
         for number, line in enumerate(lines[1:], 2):
             try:
                 self._remember([_checked(Record(**fields)) for fields in json.loads(line)])

@@ -34,11 +34,10 @@ class Race:
         folds: Sequence[Fold],
         inputs: BaseEstimator,
         ends: Sequence[float],
-        budget: int,
         log: TrialLog,
         workers: Workers,
     ) -> None:
-        self.models, self.folds, self.ends, self.budget = models, folds, ends, budget
+        self.models, self.folds, self.ends = models, folds, ends
         self.log, self.workers = log, workers
         self.fronts = [
             Front(models, trials, number, fold, inputs)
@@ -102,8 +101,7 @@ class Race:
                 jobs = (
                     self._job(front, trials, rung)
                     for _, front, trials in stacks
-                    if threaded
-                    == (len(self.models) == 1 or self.models[trials[0]].classifier.exact)
+                    if threaded == self._takes_all_threads(trials[0])
                 )
                 with closing(self.workers.run(jobs, threaded, progress_of)) as ended:
                     for done in ended:
@@ -112,6 +110,11 @@ class Race:
             if rung == len(self.ends) - 1:
                 spent += [front for front in wave if not front.is_empty]
                 self._release(spent)
+
+    def _takes_all_threads(self, trial: int) -> bool:
+        """Whether its stack runs alone, on all threads or the whole card, and not beside others."""
+        classifier = self.models[trial].classifier
+        return len(self.models) == 1 or classifier.exact or classifier.device != "cpu"
 
     def _stacks(
         self, front: Front, rung: int, alive: list[int]
@@ -123,7 +126,9 @@ class Race:
             return
         for examples in front.examples:
             self.workers.share(examples.X)
-        for size, stack in plan_stacks(self.models, trials, front.examples[0], self.budget):
+        for size, stack in plan_stacks(
+            self.models, trials, front.examples[0], self.log.stack_bytes
+        ):
             if missing.intersection(stack):
                 yield size, front, [trial for trial in stack if trial in missing]
 

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from shoal.estimators import Model
 from shoal.estimators.examples import Examples
 from shoal.estimators.model import copy_input_description
+from shoal.nn.devices import free_bytes
 from shoal.threads import blocks
 from shoal.tuning.folds import Fold
 
@@ -19,6 +20,12 @@ from shoal.tuning.folds import Fold
 # stacks so small that their products are inefficient.
 STACKS_WANTED = 8
 SMALLEST_STACK = 2**22
+
+
+def default_budget(models: Sequence[Model]) -> int:
+    """On a CPU, what stays near the cache; on a card, a quarter of its free memory."""
+    devices = {model.classifier.device for model in models} - {"cpu"}
+    return min((free_bytes(device) // 4 for device in devices), default=2**24)
 
 
 def grouped(trials: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
@@ -98,6 +105,8 @@ def plan_stacks(
     groups = [(size(group[0]), group) for group in grouped(trials, key)]
     total = sum(each * len(group) for each, group in groups)
     target = min(budget, max(math.ceil(total / STACKS_WANTED), SMALLEST_STACK))
+    if any(models[group[0]].classifier.device != "cpu" for _, group in groups):
+        target = budget
     return [
         (each * len(group[part]), group[part])
         for each, group in groups

@@ -22,13 +22,14 @@ from shoal.estimators import Model
 from shoal.estimators.base import Classifier
 from shoal.estimators.examples import checked_examples
 from shoal.estimators.model import copy_input_description
+from shoal.nn.devices import resident
 from shoal.progress import Progress, silent
 from shoal.tuning.folds import Fold, make_folds
 from shoal.tuning.grid import Grid, configured, settings_of
 from shoal.tuning.log import TrialLog
 from shoal.tuning.race import Race, rung_ends
 from shoal.tuning.results import tabulate
-from shoal.tuning.stacks import changed_settings
+from shoal.tuning.stacks import changed_settings, default_budget
 from shoal.tuning.workers import Workers
 
 
@@ -52,7 +53,7 @@ class Sweep(ClassifierMixin, BaseEstimator):
         halving: bool = False,
         log: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
-        stack_bytes: int = 2**24,
+        stack_bytes: int | None = None,
         random_state: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -88,26 +89,31 @@ class Sweep(ClassifierMixin, BaseEstimator):
         cv = 5 if self.cv is None else self.cv
         folds = [(train, val)] if val else make_folds(train, cv, groups, self.random_state)
         ends = rung_ends(len(models), self.halving)
-        with TemporaryDirectory(prefix="shoal-") as scratch:
+        budget = int(self.stack_bytes or default_budget(models))
+        with TemporaryDirectory(prefix="shoal-") as scratch, resident():
             identity = self._identity(models, folds) if self.log else {}
-            log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity)
-            race = Race(models, folds, self, ends, self.stack_bytes, log, Workers(self.n_jobs))
+            identity |= (
+                {"stack_bytes": budget} if self.stack_bytes else {}
+            )  # or else the logged one holds
+            log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
+            race = Race(models, folds, self, ends, log, Workers(self.n_jobs))
             try:
                 race.run(progress)
             finally:
                 self._summarise(tabulate(race, settings))
             self._report_failures()
             best = race.as_trained(self.best_index_) if val else clone(models[self.best_index_])
-        copy_input_description(self, best)
-        if not val:
-            best.fit_examples(train, None)
+            copy_input_description(self, best)
+            if not val:
+                best.fit_examples(train, None)
         self.best_estimator_ = best if isinstance(self.estimator, Model) else best.classifier_
         copy_input_description(self, self.best_estimator_)
         return self
 
     def trials(self) -> tuple[list[dict[str, Any]], list[Model]]:
         """The settings and their models. Any mistake in them is raised here, before any work."""
-        check_count("stack_bytes", self.stack_bytes)
+        if self.stack_bytes is not None:
+            check_count("stack_bytes", self.stack_bytes)
         check_count("random_state", self.random_state, least=0)
         model = Model.around(self.estimator)
         settings = settings_of(self.grid, self.n_iter, self.random_state)
@@ -140,7 +146,6 @@ class Sweep(ClassifierMixin, BaseEstimator):
             "folds": fingerprint(part.rows for fold in folds for part in fold),
             "settings": hashlib.sha256(settings.encode()).hexdigest()[:32],
             "halving": bool(self.halving),
-            "stack_bytes": int(self.stack_bytes),
         }
 
     def _summarise(self, results: dict[str, Any]) -> None:

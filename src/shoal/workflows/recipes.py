@@ -29,6 +29,8 @@ class Net:
     batch_norm: bool = False
     axes: int = 0  # of a PCA in front
     shifts: bool = False
+    crop: float = 0.0
+    mixup: float = 0.0
 
 
 _DEEP: dict[str, Any] = {"dropout": 0, "activation": "gelu", "batch_norm": True, "shifts": True}
@@ -54,6 +56,13 @@ NETS = {
         "thorough": Net((1024, 256), 20, 2e-3, activation="gelu"),
     },
 }
+# What "thorough" means for pixels on a GPU. Without CUDA's bfloat16 it gets a tenth of the epochs.
+GPU_NET = replace(
+    Net((8192, 2048, 2048), 400, 2e-3, batch=2048, reg=0.1, axes=768, **_DEEP),
+    dropout=0.1,
+    crop=0.3,
+    mixup=0.4,
+)
 FILTERS = {"quick": 48, "standard": 192, "thorough": 352}
 LINEAR_EPOCHS = {"quick": 2, "standard": 8, "thorough": 16}
 LINEAR_AXES = {"quick": 128, "standard": 256, "thorough": 384}
@@ -81,6 +90,7 @@ class Problem:
     classes: int
     effort: str = "standard"
     seed: int = 0
+    device: str = "cpu"
     pretrained: Pretrained = field(default_factory=Pretrained)
 
     @classmethod
@@ -105,7 +115,9 @@ class Problem:
         return max(round(scaled), math.ceil(200 / max(self.rows // batch, 1)))
 
     def batch(self, full: int) -> int:
-        return min(full, max(64, self.rows // 6400 * 64))
+        return min(
+            full, max(64, self.rows // 1280 * 64 if self.rows > 20_000 else self.rows // 5000 * 64)
+        )
 
 
 def ladder(problem: Problem, models: Sequence[str], features: str | None) -> list[Recipe]:
@@ -129,9 +141,13 @@ def recipe(problem: Problem, model: str, features: str) -> Recipe:
         net = Net((), LINEAR_EPOCHS[problem.effort], 0, reg=0.1, axes=axes)
     elif problem.is_thumbnail and problem.effort != "thorough":
         net = replace(NETS["hog"][problem.effort], hidden=(128,), rate=1e-2, dropout=0.1)
+    elif pixels and problem.effort == "thorough" and problem.device != "cpu":
+        cuda = problem.device.startswith("cuda")
+        net = GPU_NET if cuda else replace(GPU_NET, epochs=GPU_NET.epochs // 10)
+        front.classifier.set_params(precision="bfloat16" if cuda else "float32")
     width = _width(problem, front)
     if 0 < net.axes < width / 2:
-        width = max(min(net.axes, problem.rows // 4), 1)
+        width = max(min(net.axes, problem.rows // (4 if net.hidden else 10)), 1)
         front.pca = PCA(width, whiten=0.7, solver="sampled", random_state=problem.seed)
     net = replace(net, batch=problem.batch(net.batch), rate=net.rate or min(1 / width, 0.03))
     net = replace(net, epochs=problem.epochs(net.epochs, net.batch))
@@ -144,23 +160,26 @@ def recipe(problem: Problem, model: str, features: str) -> Recipe:
         keep_best=False,  # the rate falls to 0, and a best epoch would flatter the score
     )
     if model == "net":
-        front.shift = problem.side // LARGE_SIDE if net.shifts else 0
+        front.shift, front.crop = problem.side // LARGE_SIDE * net.shifts, net.crop
         front.classifier.set_params(
             hidden=net.hidden,
             dropout=net.dropout,
             label_smoothing=net.smoothing,
+            mixup=net.mixup,
             activation=net.activation,
             batch_norm=net.batch_norm,
         )
     may_flip = model == "net" and kind != "vectors" and problem.effort != "quick"
-    return Recipe(model, features, front, _grid(problem, net, width), may_flip)
+    return Recipe(model, features, front.on(problem.device), _grid(problem, net, width), may_flip)
 
 
 def plain(problem: Problem, model: str, features: str) -> Model:
     """A classifier with its default settings, on features that suit the images' size."""
     classifiers = {"knn": KNNClassifier(), "net": NetClassifier(random_state=problem.seed)}
-    classifier = classifiers.get(model) or LinearClassifier(model, random_state=problem.seed)
-    return Model(classifier, features=_features(problem, features))
+    classifier = classifiers.get(model) or LinearClassifier(
+        model, optimizer="adamw", random_state=problem.seed
+    )
+    return Model(classifier, features=_features(problem, features)).on(problem.device)
 
 
 def flip_probe(problem: Problem) -> Model:

@@ -46,7 +46,8 @@ def diagnosis(result: Result) -> list[str]:
     if result.train_accuracy is None:
         return found
     schedule = SCHEDULES[result.model.classifier.group_key().schedule]  # type: ignore[attr-defined]
-    low = advice.rate_looks_low(result.history["loss"], schedule)
+    stepped = result.model.classifier.optimizer != "lbfgs"
+    low = stepped and advice.rate_looks_low(result.history["loss"], schedule)
     return advice.on_training(result.train_accuracy, result.val_accuracy, low) + found
 
 

@@ -142,11 +142,11 @@ def _validation(data: Dataset, search: Search) -> Validation:
 
 
 def _flips_help(validation: Validation, seed: int, progress: Progress) -> bool:
-    """Train a small net with flips and without. They are used unless they clearly hurt."""
+    """Train a small net with flips and without. They are used unless they cost a standard error."""
     X, labels, X_val, val_labels = validation.arrays
     some = sample_rows(range(len(X)), PROBE_ROWS, seed)
     probe = flip_probe(Problem(len(some), X.shape[1:], len(np.unique(labels)), seed=seed))
     sweep = Sweep(probe, {"flip": [False, True]})
     sweep.fit(X[some], labels[some], X_val, val_labels, progress=progress)
     without, with_flips = sweep.cv_results_["mean_test_score"]
-    return bool(with_flips > without - math.sqrt(without * (1 - without) / len(X_val)) / 2)
+    return bool(with_flips >= without - math.sqrt(without * (1 - without) / len(X_val)))

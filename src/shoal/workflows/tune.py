@@ -59,7 +59,7 @@ def own_recipe(problem: Problem, model: str, features: str, grid: dict[str, Any]
     estimator = plain(problem, model, features)
     if {name.removeprefix("pca__") for name in grid} & {"n_components", "whiten"}:
         estimator.set_params(pca=PCA(random_state=problem.seed))
-    return Recipe(model, features, estimator, grid)
+    return Recipe(model, features, estimator.on(problem.device), grid)
 
 
 def run_name(data_name: str, *arguments: object) -> str:

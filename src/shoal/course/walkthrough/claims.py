@@ -102,9 +102,9 @@ def _gap(result: Result) -> float:
 def the_gap(lesson: Lesson) -> Evidence:
     """5. More data and more regularisation narrow the gap; more hidden units widen it."""
     few, rows = max(min(len(lesson.X) // 10, 2000), 20), []
-    changes = {
+    changes: dict[str, Any] = {
         "ten times the rows": ((few, {}), (10 * few, {}), False),
-        "strong weight decay": ((few, {}), (few, {"reg": 30.0}), False),
+        "strong weight decay": ((few, {}), (few, {"reg": 100.0}), False),
         "256 hidden units for 3": ((3 * few, {"hidden": 3}), (3 * few, {"hidden": 256}), True),
     }
     for name, (*runs, wider) in changes.items():

@@ -104,7 +104,9 @@ class Lesson:
         """On CIFAR-10 an accuracy may be two standard errors below the course's."""
         if about is None or not self.is_cifar:
             return self.check(name, value, f"{value:.1%}")
-        return self.check(name, value, f"{value:.1%}", f"about {about:.0%}", value > about - 0.032)
+        return self.check(
+            name, value, f"{value:.1%}", f"about {about:.0%} or more", value > about - 0.032
+        )
 
     @property
     def verdict(self) -> str:

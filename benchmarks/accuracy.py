@@ -1,0 +1,98 @@
+"""Test accuracy through the command line, each run in a new process."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+from benchmarks import footprint
+from shoal.data.load import read_data
+from shoal.data.options import Options
+
+SEEDS = (0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Figure:
+    work: str
+    accuracies: list[float]
+    seconds: float
+    megabytes: float
+    required: float | None = None
+    most_units: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    megabytes: float
+    results: list[dict[str, Any]]
+    best: dict[str, Any]
+
+
+def train(*arguments: object) -> Outcome:
+    seconds, megabytes, out = footprint.run(footprint.command("train", *arguments, "--json"))
+    found = json.loads(out)
+    return Outcome(seconds, megabytes, found["results"], found["results"][found["best"]])
+
+
+def _figure(work: str, runs: list[Outcome], which: int | None, *limits: float) -> Figure:
+    """One model's fitting time or, for the saved model of a whole command, the command's."""
+    results = [run.best if which is None else run.results[which] for run in runs]
+    seconds = (
+        [run.seconds for run in runs] if which is None else [r["fit_seconds"] for r in results]
+    )
+    accuracies = [result["test_accuracy"] for result in results]
+    return Figure(work, accuracies, mean(seconds), max(run.megabytes for run in runs), *limits)
+
+
+def one_net(cifar: Path, key: str) -> Iterator[tuple[str, Figure]]:
+    features, effort, *limits = {
+        "C1": ("pixels", "quick", 0.53),
+        "C2": ("pixels", "thorough", 0.695, 20),
+        "C3": ("patches", "thorough", 0.81, 20),
+    }[key]
+    options = "--model", "net", "--features", features, "--effort", effort
+    runs = [train(cifar, *options, "--seed", seed) for seed in SEEDS]
+    yield key, _figure(f"net on {features}, {effort}", runs, 0, *limits)
+
+
+def ladder(cifar: Path) -> Iterator[tuple[str, Figure]]:
+    runs = [train(cifar, "--seed", seed) for seed in SEEDS]
+    for i, limits in enumerate([(), (0.40,), (0.385,), (), (0.75, 5), ()]):
+        result = runs[0].results[i]
+        yield f"C{4 + i}", _figure(f"{result['model']} on {result['features']}", runs, i, *limits)
+    yield "C10", _figure("`shoal train` with no options", runs, None, 0.79, 30)
+
+
+def on_a_card(cifar: Path) -> Iterator[tuple[str, Figure]]:
+    options = "--model", "net", "--features", "pixels", "--effort", "thorough", "--device", "cuda"
+    runs = [train(cifar, *options, "--seed", seed) for seed in SEEDS]
+    yield "G3", _figure("net on pixels, thorough; 60 s are allowed", runs, 0, 0.787)
+
+
+def fashion(folder: Path) -> Iterator[tuple[str, Figure]]:
+    runs = [train(folder, "--seed", seed) for seed in SEEDS]
+    yield "F1", _figure("Fashion-MNIST, no options", runs, None, 0.925)
+
+
+def trashnet(folder: Path, key: str) -> Iterator[tuple[str, Figure]]:
+    """Five folds, each given as arrays with its own test split."""
+    size, options, work, required = {
+        "F2": (224, ["--features", "pretrained"], "TrashNet sample, pretrained features", 0.87),
+        "F3": (32, [], "TrashNet sample at 32 pixels, no options", 0.58),
+    }[key]
+    data, runs = read_data(folder, Options(size)), []
+    X, y = data.X_train, data.y_train
+    with tempfile.TemporaryDirectory() as scratch:
+        for rows, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+            path = Path(scratch, "fold.npz")
+            np.savez(path, x_train=X[rows], y_train=y[rows], x_test=X[test], y_test=y[test])
+            runs.append(train(path, *options))
+    yield key, _figure(work, runs, None, required)

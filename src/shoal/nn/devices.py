@@ -1,0 +1,146 @@
+"""Where arrays live: "cpu" is NumPy, and the other devices are PyTorch's.
+
+"torch" is PyTorch on the CPU. It runs the code of "cuda" and "mps" on a machine without a card.
+"""
+
+import re
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from shoal.checks import check_choice
+from shoal.text import install_extra
+
+WARM_UP_STEPS = 3  # that run as usual before a step is recorded as a CUDA graph
+
+_resident: ContextVar[dict[tuple[int, str], Any] | None] = ContextVar("resident", default=None)
+
+
+def check_device(device: Any, precision: Any = "float32") -> None:
+    if not re.fullmatch(r"cuda:\d+", str(device)):
+        check_choice("device", device, ("cpu", "cuda", "mps", "torch"))
+    check_choice("precision", precision, ("float32", "bfloat16"))
+    if precision == "bfloat16" and device in ("cpu", "mps"):
+        raise ValueError(f"precision='bfloat16' needs device='cuda', not {device!r}")
+
+
+def torch_device(device: str) -> Any:
+    """PyTorch's device of that name, or one line on what to do without it."""
+    try:
+        import torch
+    except ImportError as error:
+        raise ValueError(f"device={device!r} needs PyTorch: {install_extra('gpu')}") from error
+    found = torch.device("cpu" if device == "torch" else device)
+    if found.type == "cuda" and (found.index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device={device!r}, but PyTorch sees {torch.cuda.device_count()} CUDA cards; "
+            "install its CUDA build and NVIDIA's driver, or use the device cpu"
+        )
+    if found.type == "mps" and not torch.backends.mps.is_available():
+        raise ValueError("device='mps' needs a Mac with Apple silicon; use the device cpu")
+    return found
+
+
+def free_bytes(device: str) -> int:
+    found = torch_device(device)
+    import torch
+
+    if found.type == "cuda":  # what PyTorch has reserved but does not use is free too
+        spare = torch.cuda.memory_reserved(found) - torch.cuda.memory_allocated(found)
+        return torch.cuda.mem_get_info(found)[0] + spare
+    if found.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    return 2**33
+
+
+def check_room(what: str, size: int, device: str) -> None:
+    if device != "cpu" and size > (free := free_bytes(device)):
+        raise ValueError(
+            f"{what} needs {size / 2**30:.1f} GB, but {device} has {free / 2**30:.1f} GB free; "
+            "use less data, a smaller model, or the device cpu"
+        )
+
+
+def put(array: np.ndarray, device: str) -> Any:
+    """`array` on `device`. float64 becomes float32 there, since MPS has no other."""
+    if device == "cpu":
+        return array
+    cache, key = _resident.get(), (id(array), device)
+    if cache is not None and key in cache:
+        return cache[key]
+    found = torch_device(device)
+    import torch
+
+    host = array.astype(np.float32) if array.dtype == np.float64 else np.asarray(array)
+    if host.nbytes > 2**20:
+        check_room("the data", host.nbytes, device)
+    tensor = torch.tensor(host, device=found)
+    if cache is not None:
+        cache[key] = tensor
+        weakref.finalize(array, cache.pop, key, None)
+    return tensor
+
+
+@contextmanager
+def resident() -> Iterator[None]:
+    """Inside the block, an array that is `put` again does not travel again."""
+    if _resident.get() is not None:
+        yield
+        return
+    cache: dict[tuple[int, str], Any] = {}
+    token = _resident.set(cache)
+    try:
+        yield
+    finally:
+        _resident.reset(token)
+        cache.clear()
+
+
+def products_in(precision: str, device: str) -> AbstractContextManager[Any]:
+    """With "bfloat16", the factors of each product are rounded; all else stays float32."""
+    if precision == "float32":
+        return nullcontext()
+    import torch
+
+    return torch.autocast(torch_device(device).type, torch.bfloat16, cache_enabled=False)
+
+
+class Replay:
+    """Calls `step` with tensors that keep their addresses, which a CUDA graph needs.
+
+    On CUDA the step is recorded once, and then replayed without Python in between.
+    """
+
+    def __init__(self, step: Callable[[dict[str, Any]], Any]) -> None:
+        self.step, self.calls = step, 0
+        self.inputs: dict[str, Any] = {}
+        self.graph: Any = None
+        self.output: Any = None
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        import torch
+
+        self.inputs = self.inputs or {name: value.clone() for name, value in inputs.items()}
+        for name, value in inputs.items():
+            self.inputs[name].copy_(value)
+        self.calls += 1
+        if not value.is_cuda:
+            return self.step(self.inputs)
+        with torch.cuda.device(value.device):
+            if self.calls <= WARM_UP_STEPS:  # on a side stream, as PyTorch asks
+                main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+                side.wait_stream(main)
+                with torch.cuda.stream(side):
+                    self.output = self.step(self.inputs)
+                main.wait_stream(side)
+                return self.output.clone()
+            if self.graph is None:
+                self.graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
+                    self.output = self.step(self.inputs)
+            self.graph.replay()
+            return self.output.clone()

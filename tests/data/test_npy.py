@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from helpers import blobs
+from numpy.lib.format import write_array_header_1_0
+from numpy.testing import assert_array_equal
+
+from shoal import KNNClassifier, LinearClassifier, load_data
+
+X, y = blobs(n=60, spread=9)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("x_train", "y_train", "x_test", "y_test"),
+        ("X_Train", "Y_TRAIN", "X_TEST", "Y_test"),
+        ("train_features", "train_labels", "test_features", "test_labels"),
+    ],
+)
+def test_npz_keys_are_read_in_any_letter_case(tmp_path, keys):
+    np.savez(
+        tmp_path / "a.npz", **dict(zip(keys, (X[:40], 5 * y[:40], X[40:], 5 * y[40:]), strict=True))
+    )
+    data = load_data(tmp_path / "a.npz")
+    assert_array_equal(data.X_test, X[40:])
+    assert_array_equal(data.classes[data.y_test], 5 * y[40:])
+
+
+@pytest.mark.parametrize("labels", [y[:, None], y.astype(float), np.eye(3)[y], y.astype("S")])
+def test_labels_come_in_several_forms(tmp_path, labels):
+    np.savez_compressed(tmp_path / "a.npz", X=X, y=labels)
+    data = load_data(tmp_path / "a.npz")
+    assert_array_equal(data.y_test, y[data.held_out["rows"]])
+
+
+def test_channels_first_images_are_turned_and_can_be_resized(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (60, 3, 8, 9), np.uint8)
+    np.savez(tmp_path / "a.npz", x_train=images, y_train=y, x_test=images, y_test=y)
+    assert_array_equal(load_data(tmp_path / "a.npz").X_train, images.transpose(0, 2, 3, 1))
+    assert load_data(tmp_path / "a.npz", size=4).X_train.shape == (60, 4, 4, 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_npy_pairs_are_memory_mapped_and_train_as_they_are(tmp_path, dtype):
+    for name, array in {
+        "X_train": X.astype(dtype),
+        "y_train": y,
+        "X_test": X.astype(dtype),
+        "y_test": y,
+    }.items():
+        np.save(tmp_path / name, array)
+    data = load_data(tmp_path / "X_train.npy")
+    assert isinstance(data.X_train, np.memmap)
+    for classifier in (KNNClassifier(metric="cosine"), LinearClassifier()):
+        assert classifier.fit(data.X_train, data.y_train).score(data.X_test, data.y_test) == 1
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"X": X, "y": y.astype(object)}, "y in .* Python objects"),
+        ({"arr_0": X, "arr_1": y}, "holds arr_0, arr_1; shoal takes X and y"),
+        ({"X": X, "y": y[1:]}, "60 rows and 59 labels"),
+        ({"X": X, "y": y + 0.5}, "0.5 in row 0"),
+        ({"X": np.where(np.arange(60)[:, None] == 41, np.nan, X), "y": y}, "row 41 contains NaN"),
+    ],
+)
+def test_bad_arrays_are_refused_by_name(tmp_path, arrays, cause):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(ValueError, match=cause):
+        load_data(tmp_path / "a.npz")
+
+
+def test_a_header_that_claims_an_absurd_size_is_refused_with_the_limit(tmp_path):
+    np.save(tmp_path / "y.npy", y)
+    with (tmp_path / "X.npy").open("wb") as file:
+        write_array_header_1_0(
+            file, {"shape": (10**9, 10**4), "fortran_order": False, "descr": "<f4"}
+        )
+    with pytest.raises(ValueError, match="the limit is 32 GB"):
+        load_data(tmp_path)

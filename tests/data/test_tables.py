@@ -1,0 +1,130 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.parquet
+import pytest
+from helpers import COLOURS, blobs, labels_by_source, photo
+from numpy.testing import assert_array_equal
+
+from shoal import load_data
+
+X, y = blobs(n=60)
+FRAME = pd.DataFrame(X.round(4), columns=list("abcdef")).assign(label=y)
+CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
+HEAD, *LINES = CLEAN.splitlines(keepends=True)
+SAME = {
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title rows": "Export; 2 January, 2027\n\nBy me,,,,,,\n" + CLEAN,
+    "empty rows": HEAD + "\n,,,,,,\n".join(LINES) + "\n\n",
+    "capitals": CLEAN.replace("label", "Label"),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "unnamed index": FRAME.to_csv(),
+    "id": FRAME.assign(ID=[f"r{i * 7}" for i in range(60)]).to_csv(index=False),
+    "row numbers": FRAME.assign(Nr=range(1, 61)).to_csv(index=False),
+    "label first": FRAME[["label", *"abcdef"]].to_csv(index=False),
+}
+REFUSED = {
+    "line 4: 6 cells": HEAD + "".join(LINES[:2]) + "1,2,3,4,5,6\n" + "".join(LINES),
+    "line 62: 8 cells": CLEAN + "1,2,3,4,5,6,7,8\n",
+    "line 62: column b has 'n/a'": CLEAN + "1,n/a,3,4,5,6,0\n",
+    "line 62: column c has no value": CLEAN + "1,2,,4,5,6,0\n",
+    "line 62: column a has 'NaN'": CLEAN + "NaN,2,3,4,5,6,0\n",
+    "line 62 has no label": CLEAN + "1,2,3,4,5,6,\n",
+    "line 62 is a row of totals": CLEAN + "1,2,3,4,5,6,Total\n",
+    "not clear what marks decimals": CLEAN + '"1,234",2,3,4,5,6,0\n',
+    "1.234 on line 2": "a;b;label\n1.234;5;x\n12;7;y\n",
+    "no header row": "".join(LINES),
+    "no label column": CLEAN.replace("label", "kind"),
+    "two columns named a": CLEAN.replace("a,b", "a,a"),
+    "look like measurements": CLEAN.replace("f,label", "label,f"),
+    "is empty": "",
+    "has no rows": HEAD,
+}
+
+
+def load(tmp_path, text, **options):
+    (tmp_path / "t.csv").write_text(text, "utf-8", newline="")
+    return load_data(tmp_path / "t.csv", **options)
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_each_way_of_saving_gives_the_clean_result(tmp_path, form):
+    data = load(tmp_path, SAME[form])
+    assert (data.columns, data.classes.tolist()) == (tuple("abcdef"), [0, 1, 2])
+    assert_array_equal(data.X_test, X.round(4)[data.held_out["rows"]])
+    assert_array_equal(data.y_train, load(tmp_path, CLEAN).y_train)
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_an_unclear_table_is_refused_with_the_cause(tmp_path, cause):
+    with pytest.raises(ValueError, match=cause):
+        load(tmp_path, REFUSED[cause])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_is_named(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text(CLEAN.replace("a,b", "é,b"), encoding)
+    with pytest.raises(ValueError, match="save it as CSV UTF-8"):
+        load_data(tmp_path / "t.csv")
+
+
+def test_labels_stay_as_written(tmp_path):
+    text = FRAME.assign(label=np.array(["NA", "007", "7"])[y]).to_csv(index=False)
+    assert load(tmp_path, text).classes.tolist() == ["007", "7", "NA"]
+
+
+def test_named_label_and_group_columns_are_no_features_and_groups_stay_whole(tmp_path):
+    frame = FRAME.rename(columns={"label": "kind"}).assign(patient=np.arange(60) // 6)
+    data = load(tmp_path, frame.to_csv(index=False), label="kind", group="patient")
+    assert data.columns == tuple("abcdef")
+    assert np.unique(data.held_out["rows"] // 6, return_counts=True)[1].tolist() == [6, 6]
+
+
+def test_a_test_tables_columns_are_matched_by_name(tmp_path):
+    FRAME[:40].to_csv(tmp_path / "train.csv", index=False)
+    FRAME[40:].iloc[:, ::-1].to_csv(tmp_path / "test.csv", index=False)
+    assert_array_equal(load_data(tmp_path).X_test, X[40:].round(4))
+    FRAME[40:].drop(columns="label").to_csv(tmp_path / "test.csv", index=False)
+    assert "test.csv, which has no labels" in load_data(tmp_path).notes[0]
+
+
+def test_parquet_takes_columns_of_numbers_and_of_vectors(tmp_path):
+    FRAME.to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"embedding": list(X.round(4)), "label": y}).to_parquet(tmp_path / "b.parquet")
+    for name in "ab":
+        assert_array_equal(
+            load_data(tmp_path / f"{name}.parquet").X_test, load(tmp_path, CLEAN).X_test
+        )
+    (tmp_path / "a.parquet").write_bytes(b"PAR1")
+    with pytest.raises(ValueError, match="cut short"):
+        load_data(tmp_path / "a.parquet")
+
+
+def test_hugging_face_parquet_gives_images_and_class_names(tmp_path):
+    (tmp_path / "plain_text").mkdir()
+    about = json.dumps({"info": {"features": {"label": {"names": list(COLOURS)}}}})
+    for part, first in (("train", 0), ("test", 50)):
+        images = []
+        for i in range(9):
+            photo(list(COLOURS.values())[i % 3], first + i).save(out := io.BytesIO(), "PNG")
+            images.append({"bytes": out.getvalue(), "path": None})
+        table = pyarrow.table(
+            {"img": images, "label": np.arange(9) % 3}, metadata={"huggingface": about}
+        )
+        pyarrow.parquet.write_table(table, tmp_path / f"plain_text/{part}-00000-of-00001.parquet")
+    data = load_data(tmp_path)
+    assert len(labels_by_source(data)) == 18
+    assert data.classes[data.y_test].tolist() == [
+        list(COLOURS)[i] for i in data.X_test[:, 0, 0].argmax(1)
+    ]

@@ -1,0 +1,99 @@
+"""The pages, in a real browser."""
+
+import base64
+import json
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+NAMES = ["<b>x</b>", "$x$", "a$b$\\c", "猫\x07", *"456789"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api", reason="needs playwright")
+    path = (
+        shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("needs Chromium")
+    )
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def awkward(digits, tmp_path):
+    np.savez(tmp_path / "a.npz", X=digits.X_train, y=np.array(NAMES)[digits.y_train])
+    return tmp_path / "a.npz"
+
+
+def words_in_figures(page):
+    svgs = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
+    return {
+        text for svg in svgs for text in ElementTree.fromstring(base64.b64decode(svg)).itertext()
+    }
+
+
+@pytest.mark.parametrize(
+    ("command", "titles"),
+    [
+        (
+            "train",
+            [
+                "Confusion",
+                "Worst",
+                "against n_neighbors",
+                "templates",
+                "layer",
+                "loss",
+                ": accuracy",
+            ],
+        ),
+        (
+            "course",
+            [
+                "Samples",
+                "mean image",
+                "Distances",
+                "grid",
+                "PCA's",
+                "Explained",
+                "update rule",
+                "Slopes",
+            ],
+        ),
+    ],
+)
+def test_a_page_shows_every_figure_fits_a_phone_and_keeps_names_as_text(
+    shoal, awkward, browser, command, titles
+):
+    assert shoal(command, awkward, "--out", "run")[0] == 0
+    assert {"<b>x</b>", "$x$", "a$b$\\c"} <= words_in_figures(
+        Path("run/report.html").read_text("utf-8")
+    )
+    page, requests = browser.new_page(viewport={"width": 375, "height": 700}), []
+    page.on("request", lambda request: requests.append(request.url[:4]))
+    page.goto(Path("run/report.html").resolve().as_uri())
+    images = page.evaluate("[...document.images].map(image => [image.alt, image.naturalWidth])")
+    assert all(width > 0 for _, width in images)
+    assert all(any(title in alt for alt, _ in images) for title in titles)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert (page.locator("b").count(), set(requests) - {"data"}) == (0, {"file"})
+    assert command == "course" or "<b>x</b>" in page.inner_text("body")
+
+
+def test_the_report_of_a_poor_grid_says_what_is_wrong(shoal):
+    shoal("tune", "--grid", "learning_rate=1e-6,1e-5", "--grid", "hidden=8,16", "--out", "run")
+    page = Path("run/report.html").read_text("utf-8")
+    assert "learning rate looks too low" in page
+    assert "best learning_rate, 1e-05, is on the edge" in page
+    assert "over the grid" in page
+
+
+def test_the_course_on_the_digits_meets_every_expectation(shoal):
+    found = json.loads(shoal("course", "--json")[1])
+    assert [check["name"] for check in found["checks"] if check["passed"] is False] == []
+    assert sum(check["passed"] is True for check in found["checks"]) > 25
+    assert min(result["test_accuracy"] for result in found["results"]) > 0.9

@@ -1,0 +1,151 @@
+"""The PyTorch path against NumPy's results: on CPU tensors always, and on each card there is."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import blobs
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from shoal import (
+    PCA,
+    KNNClassifier,
+    LinearClassifier,
+    Model,
+    NetClassifier,
+    Patches,
+    Sweep,
+    save_model,
+)
+from shoal.nn import devices
+from shoal.workflows import recipes
+
+
+@pytest.fixture(params=["torch", "cuda", "mps"])
+def device(request, torch):
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if not present.get(request.param, True):
+        pytest.skip(f"needs a {request.param} device")
+    return request.param
+
+
+SMOOTH = {"activation": "gelu", "dropout": 0.2, "label_smoothing": 0.1, "epochs": 3}
+MODELS = [
+    Model(LinearClassifier("svm", epochs=1, optimizer="sgd")),
+    Model(NetClassifier((32, 16), batch_norm=True, mixup=0.4, **SMOOTH), flip=True),
+    Model(NetClassifier(32, **SMOOTH), pca=PCA(20), flip=True, shift=1, crop=0.3),
+    Model(NetClassifier(32, **SMOOTH), features=Patches(8, size=3, cells=2), flip=True),
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
+def test_training_follows_numpys_step_for_step(device, model, digits):
+    split = digits.X_train, digits.y_train, digits.X_test, digits.y_test
+    ours, expected = (clone(model).on(d).fit(*split).classifier_.history_ for d in (device, "cpu"))
+    assert_allclose(ours["loss"], expected["loss"], rtol=2e-3)
+    assert_allclose(ours["val_accuracy"], expected["val_accuracy"], atol=0.015)
+
+
+def test_float64_with_a_large_offset_keeps_its_precision(device):
+    X, y = blobs()
+    assert LinearClassifier(device=device).fit(X + 1e9, y).score(X + 1e9, y) > 0.95
+
+
+def test_a_sweep_uploads_its_data_once_as_bytes_and_scores_as_on_the_cpu(
+    device, digits, torch, monkeypatch
+):
+    uploads, tensor = [], torch.tensor
+    monkeypatch.setattr(
+        torch, "tensor", lambda a, **k: uploads.append((a.dtype, a.size)) or tensor(a, **k)
+    )
+    grid = {"hidden": [16, 32], "learning_rate": [1e-3, 1e-2], "reg": [0, 1]}
+    ours, expected = (
+        Sweep(NetClassifier(device=d, **SMOOTH), grid, cv=3, halving=True).fit(
+            digits.X_train, digits.y_train
+        )
+        for d in (device, "cpu")
+    )
+    assert_allclose(
+        *(sweep.cv_results_["mean_test_score"] for sweep in (ours, expected)), atol=0.01
+    )
+    assert [dtype for dtype, size in uploads if size == digits.X_train.size] == [np.uint8]
+
+
+def test_pca_and_patch_features_match(device):
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((4000, 1000)) / np.arange(1, 1001)).astype(np.float32)
+    assert_allclose(PCA(8, device=device).fit_transform(X), PCA(8).fit_transform(X), atol=1e-3)
+    images = rng.integers(0, 256, (9, 40, 12, 3), np.uint8)
+    assert_allclose(
+        *(Patches(8, device=d).fit_transform(images) ** 2 for d in (device, "cpu")), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("metric", ["l2", "l1", "cosine"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize(("levels", "width"), [(2, 3), (3, 21), (256, 300)])
+def test_neighbours_are_exactly_the_cpus_ties_included(device, metric, dtype, levels, width):
+    X = np.random.default_rng(0).integers(0, levels, (700, width)).astype(dtype)
+    ours, expected = (
+        KNNClassifier(7, metric=metric, device=d)
+        .fit(X[:601], np.arange(601) % 2)
+        .kneighbors(X[590:])
+        for d in (device, "cpu")
+    )
+    assert_array_equal(ours, expected)
+
+
+def test_bfloat16_rounds_the_products_and_keeps_float32_weights(device, digits):
+    if device == "mps":
+        pytest.skip("bfloat16 is for CUDA")
+    half, full = (
+        NetClassifier(device=device, precision=precision, **SMOOTH).fit(
+            digits.X_train, digits.y_train
+        )
+        for precision in ("bfloat16", "float32")
+    )
+    assert 1e-5 < np.abs(half.history_["loss"] - full.history_["loss"]).max() < 0.05
+    assert half.params_["W1"].dtype == np.float32
+
+
+def test_a_model_from_any_device_predicts_with_numpy_alone(device, digits, tmp_path):
+    model = Model(KNNClassifier(), features=Patches(8, size=3), pca=PCA(20)).on(device)
+    save_model(model.fit(digits.X_train, digits.y_train), tmp_path / "m")
+    code = (
+        "import sys, shoal; "
+        "print(shoal.load_model(sys.argv[1]).predict(shoal.load_data().X_test[:20])"
+        ".tolist(), 'torch' in sys.modules)"
+    )
+    out = subprocess.check_output([sys.executable, "-c", code, tmp_path / "m"], text=True)
+    assert out.strip() == f"{model.predict(digits.X_test[:20]).tolist()} False"
+
+
+def test_the_command_takes_a_device_and_a_larger_thorough_recipe(device, shoal, monkeypatch):
+    monkeypatch.setattr(
+        recipes,
+        "GPU_NET",
+        replace(recipes.GPU_NET, hidden=(64, 64), epochs=10, rate=0.01, crop=0.1),
+    )
+    command = "train", "--device", device, "--features", "pixels", "--json"
+    results = json.loads(shoal(*command)[1])["results"]
+    assert all(r["test_accuracy"] > 0.94 and r["params"]["device"] == device for r in results)
+    (result,) = json.loads(shoal(*command, "--model", "net", "--effort", "thorough")[1])["results"]
+    assert {"mixup", "crop"} <= result["params"].keys()
+    assert result["test_accuracy"] > 0.8
+
+
+def test_data_that_does_not_fit_is_refused_before_training(torch, monkeypatch):
+    monkeypatch.setattr(devices, "free_bytes", lambda device: 2**21)
+    with pytest.raises(ValueError, match=r"the data needs .* GB free"):
+        LinearClassifier(device="torch").fit(np.zeros((9000, 300), np.uint8), np.arange(9000) % 2)
+
+
+def test_a_missing_card_or_extra_is_one_line_that_says_what_to_do(torch, shoal, monkeypatch):
+    status, _, err = shoal("train", "--device", "cuda:99")
+    assert (status, err.count("\n"), "use the device cpu" in err) == (2, 1, True)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert ".[gpu]" in shoal("train", "--device", "mps")[2]
