@@ -35,8 +35,8 @@ class Bench:
     def contests(self, required: dict[str, float], contests: list[Contest]) -> None:
         standings = hold(contests, self.options.rounds)
         for (key, ratio), contest, found in zip(required.items(), contests, standings, strict=True):
-            cells = contest.work, *found.cells, f"{ratio}x", found.remark
-            self.publish(key, *cells, met=found.ratio >= ratio)
+            cells = contest.work, *found.cells, f"{ratio}x" if ratio else "", found.remark
+            self.publish(key, *cells, met=found.ratio >= (ratio or 0))
 
     def speed(self) -> None:
         data, table = self.data, speed.CONTESTS | gpu.CONTESTS

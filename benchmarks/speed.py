@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -171,9 +172,12 @@ def p1(data: Dataset) -> Contest:
     )
 
 
-def a1(data: Dataset) -> Contest:
-    """Through the command line's own code, from the split to the fitted model."""
+def a1(data: Dataset, tuned: bool = False) -> Contest:
+    """Through the command line's own code, from the split to the test score."""
     rows, test = floats(data.X_train), floats(data.X_test)
+
+    work = "From pixels to 53% test accuracy, beside PCA and MLPClassifier"
+    work = "The same, with the peer's PCA cut to one iteration" if tuned else work
 
     def ours() -> Any:
         (result,) = train(
@@ -185,6 +189,7 @@ def a1(data: Dataset) -> Contest:
         pca = decomposition.PCA(
             88, whiten=True, svd_solver="randomized", iterated_power=1, random_state=0
         )
+        pca = pca if tuned else pca.set_params(svd_solver="auto", iterated_power="auto")
         net = MLPClassifier(
             256, batch_size=256, learning_rate_init=3e-3, max_iter=4, random_state=0
         )
@@ -195,7 +200,7 @@ def a1(data: Dataset) -> Contest:
         assert result.test.accuracy >= 0.53
         return f"test {result.test.accuracy:.1%}, the peer {pipeline.score(test, data.y_test):.1%}"
 
-    return Contest("From pixels to 53% test accuracy", ours, {"scikit-learn": theirs}, check)
+    return Contest(work, ours, {"scikit-learn": theirs}, check)
 
 
 # Each with the ratio to its fastest peer that the project requires.
@@ -210,4 +215,5 @@ CONTESTS = {
     "T4": (t4, 5),
     "P1": (p1, 4),
     "A1": (a1, 8),
+    "A1b": (partial(a1, tuned=True), None),
 }

@@ -124,6 +124,12 @@ def duplicated() -> np.ndarray:
     return clusters(20, 128)[0][np.random.default_rng(0).integers(20, size=52_000)]
 
 
+def near_duplicates() -> np.ndarray:
+    X = duplicated()
+    X[:2000] += np.random.default_rng(1).normal(0, 0.01, X[:2000].shape)
+    return X
+
+
 def grey(data: Dataset) -> np.ndarray:
     return np.ascontiguousarray(data.X_train[:22_000, :, :, 1])
 
@@ -177,6 +183,7 @@ CASES: dict[str, tuple[str, Callable[[Dataset], tuple[Any, ...]]]] = {
     "W28": ("PCA, 8 of 16, 500,000 rows", lambda d: pca(clusters(500_000, 16)[0], 8)),
     "W29": ("PCA, 64 of 384, 100,000 rows", lambda d: pca(clusters(100_000, 384)[0], 64)),
     "W30": ("PCA, 100 of 12,288, 4,000 rows", lambda d: pca(enlarged(d, 4000)[0], 100)),
+    "W31": ("W10, with queries near the copies", lambda d: knn(near_duplicates(), 2000)),
 }
 
 

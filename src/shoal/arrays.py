@@ -1,5 +1,6 @@
 """Users' arrays, checked once at the public edge."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from shoal.compiled import kernel
 
+TYPES = [np.float64, np.float32, np.uint8]
 MAX_FEATURES = 2**22
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -21,20 +23,30 @@ def as_rows(estimator: BaseEstimator, X: Any, *, fitting: bool = False) -> np.nd
     if isinstance(X, list | tuple):
         X = np.asarray(X)
     shape = tuple(getattr(X, "shape", ())[1:])
-    if np.prod(shape, dtype=float) > MAX_FEATURES:
+    if math.prod(shape) > MAX_FEATURES:
         raise ValueError(f"a row has shape {shape}, but the limit is {MAX_FEATURES:,} values")
     if len(shape) > 1:
-        X = np.reshape(np.asarray(X), (len(X), np.prod(shape)))
+        X = np.reshape(np.asarray(X), (len(X), math.prod(shape)))
     if getattr(X, "dtype", None) == np.float16:
         X = X.astype(np.float32)
-    X = validate_data(
-        estimator,
-        X,
-        reset=fitting,
-        dtype=[np.float64, np.float32, np.uint8],
-        order="C",
-        ensure_all_finite=False,
+    ready = (
+        type(X) is np.ndarray
+        and X.dtype in TYPES
+        and X.ndim == 2
+        and X.size
+        and X.flags.c_contiguous
     )
+    if ready and fitting and not hasattr(estimator, "feature_names_in_"):
+        estimator.n_features_in_ = X.shape[1]
+    elif (
+        not ready
+        or hasattr(estimator, "feature_names_in_")
+        or X.shape[1] != estimator.n_features_in_
+    ):
+        # scikit-learn's checks take longer than a small prediction, so ready arrays skip them.
+        X = validate_data(
+            estimator, X, reset=fitting, dtype=TYPES, order="C", ensure_all_finite=False
+        )
     if fitting:
         some = X[:: len(X) // 256 + 1]
         estimator.input_shape_ = shape or X.shape[1:]

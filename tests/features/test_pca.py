@@ -85,3 +85,11 @@ def test_a_slice_of_a_larger_pca_is_the_smaller_pca():
 def test_more_components_than_features_are_refused_with_both_numbers():
     with pytest.raises(ValueError, match=r"n_components=9.*n_features=4"):
         PCA(9).fit(spectrum(20, 4))
+
+
+def test_float32_columns_of_very_different_scales_keep_their_axes_and_a_copied_one_adds_none():
+    X = (np.random.default_rng(0).standard_normal((30_000, 4)) * [1e3, 1, 1e-2, 1]).astype(
+        np.float32
+    )
+    X[:, 3] = 3 * X[:, 1]
+    assert_allclose(PCA(4, whiten=True).fit_transform(X).std(axis=0), [1, 1, 1, 0], atol=1e-3)

@@ -118,3 +118,13 @@ def test_votes_survive_exact_matches_and_huge_distances():
     labels = np.array([[1, 2, 0]])
     assert vote(np.array([[0, 0, 1.0]]), labels, 3, "distance", 1).tolist() == [[0, 0.5, 0.5]]
     assert vote(np.array([[1e4, 2e4, 3e4]]), labels, 3, "exp", 0.07).tolist() == [[0, 1, 0]]
+
+
+@pytest.mark.parametrize("metric", ["l2", "l1"])
+@pytest.mark.parametrize("levels", [5, 40, 10**6])
+def test_the_tree_for_narrow_rows_returns_what_brute_force_returns(metric, levels):
+    rows, queries = np.random.default_rng(0).integers(levels, size=(2, 1100, 3)).astype(np.float32)
+    expected = np.argsort(brute_force(rows, queries, metric), axis=1, kind="stable")[:, :4]
+    index = Index(rows, metric)
+    assert_array_equal(index.search(queries, 4).indices, expected)
+    assert index._shortlists

@@ -102,5 +102,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """For checked rows, a score for each class, highest for the prediction.  (N, C)"""
 
     def _checked(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self, "classes_")
+        if not hasattr(self, "classes_"):
+            check_is_fitted(self, "classes_")
         return as_rows(self, X)

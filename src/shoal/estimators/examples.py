@@ -90,10 +90,11 @@ def class_indices(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _checked_labels(y: Any, count: int, name: str) -> np.ndarray:
-    y = column_or_1d(y, warn=True)
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
     if len(y) != count:
         raise ValueError(f"{name} has {len(y)} labels, but there are {count} rows")
-    assert_all_finite(y, input_name=name)
     if y.dtype.kind not in "biuUS":
+        assert_all_finite(y, input_name=name)
         check_classification_targets(y)
     return y

@@ -19,7 +19,8 @@ from shoal.threads import limit_threads, map_threads
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000
-SMALL = 1e10  # multiplications that the exact solution may take in any case
+SINGLE = float(np.finfo(np.float32).eps)
+SMALL = 1.5e10  # multiplications that the exact solution may take in any case
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -57,13 +58,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_count("random_state", self.random_state, least=0)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        self._fit(X)
+        self._fit(as_rows(self, X, fitting=True))
         return self
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
-        projected = self._fit(X)
+        rows = as_rows(self, X, fitting=True)
+        projected = self._fit(rows)
         if projected is None:
-            return self.project(as_rows(self, X))
+            return self.project(rows)
         projected *= self._gains.astype(projected.dtype)
         return projected
 
@@ -94,10 +96,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             setattr(smaller, name, getattr(self, name)[:n_components])
         return smaller
 
-    def _fit(self, data: ArrayLike) -> np.ndarray | None:
+    def _fit(self, X: np.ndarray) -> np.ndarray | None:
         """Find the axes, and return the projected rows if they come as a by-product."""
         self.check_settings()
-        X = as_rows(self, data, fitting=True)
         count = self.n_components or min(X.shape)
         if count > X.shape[1]:
             raise ValueError(
@@ -108,10 +109,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if not everything:
             X = X[sample_rows(range(len(X)), max(SAMPLE_ROWS, 12 * count), self.random_state)]
         self.mean_, variance = moments(X, np.arange(len(X)))
-        side, projected = min(X.shape), None
-        small = side**2 * (max(X.shape) + 10 * side) < SMALL or side < 3 * (count + SPARE_AXES)
-        if self.solver == "exact" or small:
-            squares, axes = _exact(X, self._centre, count)
+        (long, side), projected = sorted(X.shape, reverse=True), None
+        exact_cost = side**2 * (long + 20 * side)
+        iterated_cost = 6 * (len(X) + SAMPLE_ROWS) * X.shape[1] * (count + SPARE_AXES)
+        if (
+            self.solver == "exact"
+            or exact_cost < max(SMALL, iterated_cost)
+            or side < 2 * (count + SPARE_AXES)
+        ):
+            precise = self.solver == "exact" or X.size < 2**16
+            squares, axes = _exact(X, self._centre, count, np.float64 if precise else float_type(X))
         else:
             with resident():
                 squares, axes, projected = self._iterated(X, count, variance.mean())
@@ -134,7 +141,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         basis = iterate(lambda part: placed(data, part), row_blocks(rows, X.shape[1]), basis)
         short = Projection(scaler, basis, self.device)(X)
         identity = Scaler(np.zeros(short.shape[1]), np.ones(short.shape[1]))
-        squares, turn = _exact(short, identity, count, noise=1e-11)
+        squares, turn = _exact(short, identity, count, np.float64, noise=1e-11)
         projected = Projection(identity, (turn * unit).astype(np.float32))(short)
         with limit_threads(1):
             return squares * unit**2, basis @ turn, projected
@@ -159,30 +166,37 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 
 def _exact(
-    X: np.ndarray, centre: Scaler, count: int, noise: float = 1e-14
+    X: np.ndarray, centre: Scaler, count: int, dtype: type, noise: float = 1e-14
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of squares (count,) along the leading axes (D, count), in float64.
+    """The sums of squares (count,) along the leading axes (D, count).
 
-    They are the eigenpairs of XᵀX, which come from the smaller XXᵀ when there are few rows. Below
-    `noise` times the largest, an eigenvalue is rounding error, and it and its axis are zero.
+    They are the eigenpairs of XᵀX, whose blocks are multiplied in `dtype`, or come from the smaller
+    XXᵀ when there are few rows. An eigenvalue that rounding could explain is zero, as is its axis.
     """
+    rows, wide = np.arange(len(X)), len(X) < X.shape[1]
+    unit = 2.0 ** np.frexp(np.abs(X[:: len(X) // 16 + 1] - centre.mean).max())[1]
+    scaler = Scaler(centre.mean, centre.scale / unit)  # keeps products within float32's range
 
     def scatter(part: np.ndarray) -> np.ndarray:
-        x = centre(X, part, np.float64)
+        x = scaler(X, part, dtype)
         return x.T @ x
 
-    rows, wide = np.arange(len(X)), len(X) < X.shape[1]
     if not wide:
         matrix = sum(map_threads(scatter, row_blocks(rows, X.shape[1])), np.zeros(1))
     with limit_threads(1):
         if wide:
-            x = centre(X, rows, np.float64)
+            x = scaler(X, rows, np.float64)
             matrix = x @ x.T
         squares, vectors = np.linalg.eigh(matrix)
-        # Input rounded to float32 varies a little in every direction, the more so far from 0.
-        rounding = np.finfo(np.float32).eps if X.dtype == np.float32 else 0
-        floor = max(noise * squares[-1], len(X) * (rounding * np.abs(centre.mean).max()) ** 2)
-        rank = min(count, int(np.sum(squares > floor)))
-        squares, vectors = squares[::-1][:rank], vectors[:, ::-1][:, :rank]
-        axes = x.T @ np.ascontiguousarray(vectors / np.sqrt(squares)) if wide else vectors
-    return np.pad(squares, (0, count - rank)), np.pad(axes, ((0, 0), (0, count - rank)))
+        squares, vectors = squares[::-1][:count], vectors[:, ::-1][:, :count]
+        floor = np.full(len(squares), noise * squares[0])
+        if X.dtype == np.float32:  # rounded input varies a little, the more so far from 0
+            offset = np.square(centre.mean / unit)
+            floor += len(X) * SINGLE**2 * (offset.max() if wide else offset @ vectors**2)
+        if dtype is np.float32 and not wide:
+            floor += 16 * SINGLE * np.diag(matrix) @ vectors**2
+        squares, vectors = squares[squares > floor], vectors[:, squares > floor]
+        found = x.T @ (vectors / np.sqrt(squares)) if wide else vectors
+    sums, axes = np.zeros(count), np.zeros((X.shape[1], count))
+    sums[: len(squares)], axes[:, : len(squares)] = squares * unit**2, found
+    return sums, axes

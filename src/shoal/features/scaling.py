@@ -102,7 +102,7 @@ def _share_units(X: np.ndarray, variance: np.ndarray) -> bool:
 
 def row_blocks(rows: np.ndarray, width: int) -> list[np.ndarray]:
     """Cut `rows` into pieces that are small enough to convert and large enough to multiply."""
-    return [rows[block] for block in blocks(len(rows), max(BLOCK_VALUES // width, 64))]
+    return [rows[block] for block in blocks(len(rows), min(max(BLOCK_VALUES // width, 64), 2**14))]
 
 
 def moments(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,17 +6,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from shoal.neighbors import distances
+from shoal.neighbors.device import DeviceShortlist
 from shoal.neighbors.euclidean import AXES, EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
-from shoal.neighbors.shortlist import Shortlist
+from shoal.neighbors.tree import MOST_WIDTH, TreeShortlist
 from shoal.neighbors.verify import NOBODY, sort_heaps, verify, verify_listed
-from shoal.nn.devices import free_bytes
 from shoal.threads import blocks, limit_threads, run_threads, thread_count
 
 METRICS = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
 TILE_BOUNDS = 2**22  # bounds that a thread holds at a time
-SPARE_ROWS = 32  # in a shortlist, beyond k
-FEW_QUERIES = 4  # so few are quicker to verify against every row than to bound
+FEW_QUERIES, FEW_VALUES = 4, 2**17  # so little is quicker to verify in full than to bound
 
 
 class Neighbors(NamedTuple):
@@ -35,6 +34,17 @@ class Bound(Protocol):
     def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
     def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None: ...
+
+
+class Shortlist(Protocol):
+    """Picks each query's likeliest rows, `spare` more than are wanted, for `batch` at once."""
+
+    unit: float
+    spare: int
+    batch: int
+
+    def lowest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows (Q, count), and a floor (Q,) for `unit` times the distance to any other."""
 
 
 class NoBound:
@@ -60,21 +70,36 @@ class Index:
         """What brute force would return, whichever bound is used; ties go to the lower index."""
         shape = len(queries), k
         found = Neighbors(np.full(shape, np.inf), np.full(shape, NOBODY))
-        if self.device == "cpu":
-            self._search_tiles(queries, bound or self.choose_bound(queries, k), found)
+        if not bound and (shortlist := self._shortlist(queries)):
+            self._search_shortlists(queries, shortlist, found)
         else:
-            self._search_shortlists(queries, found)
+            self._search_tiles(queries, bound or self.choose_bound(queries, k), found)
         if self.metric == "l2":
             np.sqrt(found.distances, out=found.distances)
         return found
 
-    def _search_shortlists(self, queries: np.ndarray, found: Neighbors) -> None:
-        """The device shortlists, and the host verifies. A query in doubt is searched in full."""
-        integers, k = queries.dtype == self.rows.dtype == np.uint8, found.indices.shape[1]
-        if integers not in self._shortlists:
-            self._shortlists[integers] = Shortlist(self.rows, self.metric, self.device, integers)
-        shortlist, count = self._shortlists[integers], min(k + SPARE_ROWS, len(self.rows))
-        parts = blocks(len(queries), min(free_bytes(self.device) // 32, 2**29) // len(self.rows))
+    def _shortlist(self, queries: np.ndarray) -> Shortlist | None:
+        integers = queries.dtype == self.rows.dtype == np.uint8
+        narrow = self.rows.shape[1] <= MOST_WIDTH and self.metric != "cosine"
+        if integers not in self._shortlists and self.device != "cpu":
+            self._shortlists[integers] = DeviceShortlist(
+                self.rows, self.metric, self.device, integers
+            )
+        elif (
+            integers not in self._shortlists and narrow and min(len(queries), len(self.rows)) > 1000
+        ):
+            self._shortlists[integers] = TreeShortlist(self.rows, self.metric)
+        return self._shortlists.get(integers)
+
+    def _search_shortlists(
+        self, queries: np.ndarray, shortlist: Shortlist, found: Neighbors
+    ) -> None:
+        """Verify the listed rows. A query that the floor leaves in doubt is searched in full."""
+        k = found.indices.shape[1]
+        count, parts = (
+            min(k + shortlist.spare, len(self.rows)),
+            blocks(len(queries), shortlist.batch),
+        )
         lists = [shortlist.lowest(queries[part], count) for part in parts]
         listed, floors = map(np.concatenate, zip(*lists, strict=True))
 
@@ -113,14 +138,14 @@ class Index:
 
     def choose_bound(self, queries: np.ndarray, k: int) -> Bound:
         """The bound that should make this search quickest."""
-        if len(queries) <= FEW_QUERIES:
+        if len(queries) <= FEW_QUERIES or len(queries) * self.rows.size < FEW_VALUES:
             return NoBound()
         if self.metric == "l1":
             return self._manhattan
         # The costs of the two searches, in multiplications for each pair of a query and a row.
         (n, width), q = self.rows.shape, len(queries)
         projecting = AXES * (1 + width / q + width / n + 4 * width * min(2048, n / 4) / (q * n))
-        if projecting < 0.6 * width:
+        if projecting < 0.45 * width:
             projected = self._projected
             with limit_threads(1):
                 share = self._euclidean.share_visited(projected, queries, k)

@@ -6,7 +6,7 @@ then by index, so equal distances go to the lower index whatever the order of th
 
 import numpy as np
 
-from shoal.compiled import kernel
+from shoal.compiled import helper, kernel
 from shoal.neighbors.distances import distance
 
 NOBODY = np.iinfo(np.int64).max
@@ -30,19 +30,22 @@ def verify(
     Requires bounds[i, j] + offsets[i] <= unit · distance(queries[i], rows[j]).
     """
     visits = 0
-    seeds = min(distances.shape[1] + 8, len(rows)) if first == 0 else 0
+    seeds = min(distances.shape[1] + 2, len(rows)) if first == 0 else 0
     lowest, order = np.empty(seeds), np.empty(seeds, np.int64)
+    lanes = CHUNK * (1 + seeds // 16)
+    minima, where = np.empty(lanes, np.float32), np.empty(lanes, np.int32)
     for i in range(len(queries)):
         bound, best, who = bounds[i], distances[i], indices[i]
         # The rows with the lowest bounds go first: they make the k-th distance small at once.
-        _select(bound, lowest, order)
+        if seeds:
+            _select(bound, minima, where, lowest, order)
         j = -1
         for turn in range(seeds + len(rows)):
             if turn < seeds:
                 row = order[turn]
             else:
                 row = j = _next_within(bound, j + 1, unit * best[0] - offsets[i])
-                if j == len(rows):
+                if j == len(rows) or (best[0] == 0 and first + j > who[0]):  # nothing later can win
                     break
             exact = distance(queries[i], rows[row], metric)
             if (exact, first + row) < (best[0], who[0]):
@@ -82,18 +85,24 @@ def sort_heaps(distances: np.ndarray, indices: np.ndarray) -> None:
             _replace_root(best, who, size, last, its_index)
 
 
-@kernel
-def _select(bound: np.ndarray, lowest: np.ndarray, order: np.ndarray) -> None:
-    """Fill `order` with the positions of the lowest bounds."""
-    lowest[:], order[:] = np.inf, NOBODY
-    j = 0 if len(order) else len(bound)
-    while j < len(bound):
-        if bound[j] < lowest[0]:
-            _replace_root(lowest, order, len(order), np.float64(bound[j]), j)
-        j = _next_within(bound, j + 1, lowest[0])
+@helper
+def _select(
+    bound: np.ndarray, minima: np.ndarray, where: np.ndarray, lowest: np.ndarray, order: np.ndarray
+) -> None:
+    """Fill `order` with the positions of low bounds: the best minima of interleaved lanes."""
+    lanes = min(len(minima), len(bound))
+    minima[:], where[:], lowest[:], order[:] = np.inf, 0, np.inf, NOBODY
+    for start in range(0, len(bound) - lanes + 1, max(lanes, 1)):
+        part = bound[start:]
+        for lane in range(lanes):
+            where[lane] = start if part[lane] < minima[lane] else where[lane]
+            minima[lane] = min(part[lane], minima[lane])
+    for lane in range(lanes):
+        if minima[lane] < lowest[0]:
+            _replace_root(lowest, order, len(order), np.float64(minima[lane]), where[lane] + lane)
 
 
-@kernel
+@helper
 def _next_within(bound: np.ndarray, start: int, limit: float) -> int:
     """The first position from `start` with a bound of at most `limit`, or else the length."""
     # Rounding is monotonic, so a float32 that is at most `limit` is at most the rounded limit.
@@ -115,7 +124,7 @@ def _next_within(bound: np.ndarray, start: int, limit: float) -> int:
     return len(bound)
 
 
-@kernel
+@helper
 def _replace_root(keys: np.ndarray, items: np.ndarray, size: int, key: float, item: int) -> None:
     """Put (key, item) in place of the largest pair in the heap of the first `size` entries."""
     parent = 0

@@ -179,7 +179,11 @@ def update(formula: Formula, w: Array, dw: Array, state: list[Array], table: Arr
     if isinstance(w, np.ndarray):
         stored = arrays if w.flags.c_contiguous else [array.mT for array in arrays]
         flat = [array.reshape(len(w), -1) for array in stored]
-        return _fused(formula, len(state))(*flat, table)
+        loop, size = _fused(formula, len(state)), flat[0].shape[1]
+        most = w.size * (1 + len(state)) // THREAD_VALUES
+        return reduce(
+            iadd, divide(lambda part: loop(*flat, table, part.start, part.stop), size, most)
+        )
     squares = (w * w).reshape(len(w), -1).sum(1)
     step = Step(*table.mT.reshape(-1, len(w), *[1] * (w.ndim - 1)))
     for old, new in zip([w, *state], formula(w, dw, arrays[2], arrays[3], step), strict=False):
@@ -192,13 +196,13 @@ def _fused(formula: Formula, kept: int) -> Callable[..., np.ndarray]:
     """Compile a rule into one loop, which reads and writes each number once."""
     register_jitable(error_model="numpy")(formula)
 
-    def loop(w: Array, dw: Array, m: Array, v: Array, table: Array) -> Array:
+    def loop(w: Array, dw: Array, m: Array, v: Array, table: Array, start: int, stop: int) -> Array:
         squares = np.empty(len(w), w.dtype)
         for k in range(len(w)):
             h = table[k]
             step = Step(h[0], h[1], h[2], h[3], h[4], h[5], h[6])
             total = w.dtype.type(0)
-            for i in range(w.shape[1]):
+            for i in range(np.uint64(start), np.uint64(stop)):  # unsigned: no test for negatives
                 total += w[k, i] * w[k, i]
                 w[k, i], new_m, new_v = formula(w[k, i], dw[k, i], m[k, i], v[k, i], step)
                 if kept >= 1:

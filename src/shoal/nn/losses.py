@@ -14,29 +14,41 @@ def one_hot(y: Array, scores: Array) -> Array:
     return xp.astype(classes[:, None] == y, scores.dtype).mT
 
 
-def log_softmax(scores: Array) -> Array:
-    """log p = s − log Σ e^s. The largest score is subtracted first, so e^s cannot overflow."""
-    xp = namespace(scores)
-    shifted = scores - xp.max(scores, axis=-1, keepdims=True)
-    return shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True))
-
-
 def softmax(scores: Array) -> Array:
     """p = e^s / Σ e^s."""
-    return namespace(scores).exp(log_softmax(scores))
+    return _softmax(scores)[0]
+
+
+def _softmax(scores: Array) -> tuple[Array, Array]:
+    """p, and log Σ e^s. The largest score is subtracted first, so e^s cannot overflow."""
+    xp = namespace(scores)
+    largest = xp.max(scores, axis=-1, keepdims=True)
+    p = xp.exp(scores - largest)
+    total = xp.sum(p, axis=-1, keepdims=True)
+    p /= total
+    return p, (largest + xp.log(total))[..., 0]
 
 
 def softmax_loss(scores: Array, y: Array, smoothing: Array = None) -> tuple[Array, Array]:
-    """loss = mean of −Σ target log p;  dscores = (p − target) / N.
+    """loss = mean of log Σ e^s − Σ target · s;  dscores = (p − target) / N.
 
     The target is one-hot, or else `y` itself if that is (N, C). A share `smoothing` of it is
     spread over all classes.
     """
     xp, n = namespace(scores), len(y)
-    target, log_p = y if y.ndim == 2 else one_hot(y, scores), log_softmax(scores)
-    if smoothing is not None:
-        target = target * (1 - smoothing) + smoothing / scores.shape[-1]
-    return -xp.sum(log_p * target, axis=(-2, -1)) / n, (xp.exp(log_p) - target) / n
+    p, log_total = _softmax(scores)
+    if y.ndim == 1 and smoothing is None:  # a one-hot target only picks out s[y]
+        rows = xp.arange(n, device=scores.device)
+        wanted = scores[..., rows, y]
+        p[..., rows, y] -= 1
+    else:
+        target = one_hot(y, scores) if y.ndim == 1 else y
+        if smoothing is not None:
+            target = target * (1 - smoothing) + smoothing / scores.shape[-1]
+        wanted = xp.sum(scores * target, axis=-1)
+        p -= target
+    p /= n
+    return xp.sum(log_total - wanted, axis=-1) / n, p
 
 
 def svm_loss(scores: Array, y: Array) -> tuple[Array, Array]:

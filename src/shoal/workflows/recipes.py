@@ -34,6 +34,7 @@ class Net:
 
 
 _DEEP: dict[str, Any] = {"dropout": 0, "activation": "gelu", "batch_norm": True, "shifts": True}
+_PATCHES: dict[str, Any] = {"reg": 0.1, "dropout": 0.1, "activation": "gelu"}
 NETS = {
     "pixels": {
         "quick": Net((256,), 2, 1e-2, reg=0.05, dropout=0, smoothing=0, axes=88),
@@ -43,12 +44,12 @@ NETS = {
     "hog": {
         "quick": Net((256,), 3, 3e-3, reg=0.05, dropout=0),
         "standard": Net((512,), 8, 3e-3, reg=0.1),
-        "thorough": Net((768,), 10, 3e-3, reg=0.1),
+        "thorough": Net((512,), 12, 3e-3, reg=0.1),
     },
     "patches": {
-        "quick": Net((256,), 3, 1e-3),
-        "standard": Net((256,), 8, 1e-3),
-        "thorough": Net((256,), 10, 1e-3),
+        "quick": Net((256,), 3, 2e-3, **_PATCHES),
+        "standard": Net((256,), 8, 2e-3, **_PATCHES),
+        "thorough": Net((256,), 11, 2e-3, **_PATCHES),
     },
     "vectors": {
         "quick": Net((256,), 3, 3e-3, dropout=0),
@@ -63,7 +64,7 @@ GPU_NET = replace(
     crop=0.3,
     mixup=0.4,
 )
-FILTERS = {"quick": 48, "standard": 192, "thorough": 352}
+FILTERS = {"quick": 48, "standard": 192, "thorough": 320}
 LINEAR_EPOCHS = {"quick": 2, "standard": 8, "thorough": 16}
 LINEAR_AXES = {"quick": 128, "standard": 256, "thorough": 384}
 # A grid shrinks until it fits into so many multiplications, down to a single setting.

@@ -7,16 +7,16 @@ import numpy as np
 from shoal.neighbors.euclidean import EuclideanBound, gamma
 from shoal.neighbors.manhattan import ManhattanBound
 from shoal.nn.backend import to_numpy
-from shoal.nn.devices import put, torch_device
+from shoal.nn.devices import free_bytes, put
 
 INT8_WIDTH = 2**14  # up to which a squared distance between pixels fits in an int32
 
 
-class Shortlist:
+class DeviceShortlist:
     """The rows' side of a bound, kept on `device`."""
 
     def __init__(self, rows: np.ndarray, metric: str, device: str, integers: bool) -> None:
-        torch_device(device)
+        self.spare, self.batch = 32, min(free_bytes(device) // 32, 2**29) // len(rows)
         self.device, self.count, self.width = device, len(rows), rows.shape[1]
         self.bound: ManhattanBound | EuclideanBound | None = None
         if metric == "l1":
@@ -31,7 +31,6 @@ class Shortlist:
         self.unit = self.bound.unit if self.bound else 1.0
 
     def lowest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's `count` likeliest rows, and a floor for `unit` times any other distance."""
         import torch
 
         if self.bound is None:  # an int8 product makes the bound the exact distance
