@@ -32,6 +32,7 @@ SAME = {
     "unnamed index": FRAME.to_csv(),
     "id": FRAME.assign(ID=[f"r{i * 7}" for i in range(60)]).to_csv(index=False),
     "row numbers": FRAME.assign(Nr=range(1, 61)).to_csv(index=False),
+    "labels with a point": FRAME.astype(float).to_csv(index=False),
     "label first": FRAME[["label", *"abcdef"]].to_csv(index=False),
 }
 REFUSED = {

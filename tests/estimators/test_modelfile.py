@@ -1,5 +1,8 @@
 import os
 import pickle
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -115,3 +118,23 @@ def test_a_failed_save_leaves_the_earlier_model_and_no_litter(saved, monkeypatch
         save_model(KNNClassifier().fit(*blobs()), saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and signals")
+@pytest.mark.parametrize("handler", ["SIG_IGN", "SIG_DFL"], ids=["the disk fills", "it is killed"])
+def test_the_earlier_model_survives_a_save_that_ends_half_way(saved, handler):
+    before = saved.read_bytes()
+    code = f"""
+import resource, signal, sys, numpy, shoal
+model = shoal.KNNClassifier().fit(numpy.ones((999, 999), "u1"), numpy.arange(999) % 2)
+save = shoal.save_model
+signal.signal(signal.SIGXFSZ, signal.{handler})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+save(model, sys.argv[1])
+"""
+    done = subprocess.run([sys.executable, "-c", code, saved], capture_output=True, text=True)
+    assert (
+        done.returncode == -signal.SIGXFSZ if handler == "SIG_DFL" else "too large" in done.stderr
+    )
+    assert saved.read_bytes() == before

@@ -85,6 +85,10 @@ def label_column(header: Sequence[str], wanted: str | None) -> int | None:
 
 
 def as_written(labels: Sequence[Any]) -> np.ndarray:
-    """Integers if every label is plainly one, and otherwise the text itself: 007 is not 7."""
-    plain = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", str(label)) for label in set(labels))
-    return np.array([int(label) if plain else str(label) for label in labels])
+    """Integers if all are plainly so, as 7 or all as 7.0; otherwise the text: 007 is not 7."""
+    texts = set(map(str, labels))
+    for zeros in ("", r"[.,]0+"):
+        if all(re.fullmatch(f"(0|-?[1-9][0-9]{{0,17}}){zeros}", text) for text in texts):
+            numbers = {text: int(re.split("[.,]", text)[0]) for text in texts}
+            return np.array([numbers[str(label)] for label in labels])
+    return np.array(list(map(str, labels)))

@@ -106,7 +106,9 @@ class Numbers:
             )
             column = self.sheet.header[self.columns[i]]
             found = f"{cells[i]!r}, which is not a number" if cells[i].strip() else "no value"
-            raise ValueError(f"{self.sheet.path}, line {line}: column {column} has {found}")
+            raise ValueError(
+                f"{self.sheet.path}, line {line}: column {column} has {found}; mend it, or remove the column"
+            )
         return values
 
     def check(self) -> None:

@@ -1,6 +1,6 @@
-"""The only module that knows whether arrays belong to NumPy or to PyTorch.
+"""The few operations that differ between NumPy arrays and PyTorch tensors.
 
-Everything else in `nn` is written against the Array API and the few functions here.
+The maths in `nn` is written against the Array API and these.
 """
 
 import inspect
