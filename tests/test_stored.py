@@ -22,7 +22,7 @@ IMAGES = (
 
 def sweep(log):
     grid = {"hidden": [2, 4], "learning_rate": [0.001, 0.01]}
-    return Sweep(NetClassifier(epochs=9), grid, halving=True, log=log).fit(
+    return Sweep(NetClassifier(epochs=45), grid, halving=True, log=log).fit(
         IMAGES[:39], y[:39], IMAGES[39:], y[39:]
     )
 

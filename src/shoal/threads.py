@@ -61,12 +61,14 @@ def limit_threads(count: int | None = None) -> Iterator[None]:
                 _original.close()
 
 
-def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], serial: bool = False
+) -> Iterator[Result]:
     """Yield `function(item)` in order, computed on all threads, each with single-threaded BLAS.
 
     BLAS rounds differently on more threads; work cut into fixed pieces and run here does not.
     """
-    workers = min(thread_count(), len(items))
+    workers = 1 if serial else min(thread_count(), len(items))
     with limit_threads(1):
         if workers <= 1:
             yield from map(function, items)
@@ -75,9 +77,11 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
                 yield from pool.map(function, items)
 
 
-def run_threads(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+def run_threads(
+    function: Callable[[Item], object], items: Sequence[Item], serial: bool = False
+) -> None:
     """`map_threads` for a function that writes its result in place."""
-    for _ in map_threads(function, items):
+    for _ in map_threads(function, items, serial):
         pass
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COLOURS, blobs, write_photos
+from helpers import COLOURS, blobs, photo, write_photos
 
 from shoal import load_model
 
@@ -62,6 +62,21 @@ def test_evaluating_the_training_folder_scores_only_what_was_held_out(shoal, tra
     _, out, err = shoal("evaluate", "run", "photos", "--json")
     assert (json.loads(out)["rows"], "held-out" in err) == (6, True)
     assert json.loads(out)["accuracy"] == trained["results"][0]["test_accuracy"]
+    photo(COLOURS["red"], seed=99).save("photos/red/0 new.png")
+    assert json.loads(shoal("evaluate", "run", "photos", "--json")[1])["rows"] == 7
+
+
+def test_evaluate_uses_the_label_that_training_used(shoal):
+    X, y = blobs(spread=9)
+    np.savez("a.npz", X=X, y=y[::-1], fine=y)
+    shoal("train", "a.npz", "--label", "fine", "--model", "knn", "--out", "run")
+    assert json.loads(shoal("evaluate", "run", "a.npz", "--json")[1])["accuracy"] == 1
+    assert "cannot take photos" in shoal("evaluate", "run", write_photos(Path("photos")))[2]
+
+
+def test_images_on_another_scale_are_refused(shoal, trained):
+    np.save("a.npy", np.asarray(photo(COLOURS["red"], size=(32, 32)))[None] / 255)
+    assert "scale them alike" in shoal("predict", "run", "a.npy")[2]
 
 
 def test_evaluate_matches_classes_by_name_and_names_the_mistakes(shoal, trained):

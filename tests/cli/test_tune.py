@@ -36,6 +36,7 @@ def test_draws_folds_and_a_pca_come_from_the_options(shoal):
     [
         ("hiden=5", "did you mean 'hidden'"),
         ("reg", "no values"),
+        ("pca=5", "pca=5"),
         ("reg=big", "reg='big'"),
         ("reg=loguniform:0:1", "not a distribution"),
         ("reg=uniform:0:1", "draws"),
@@ -51,6 +52,9 @@ def test_a_finished_sweep_is_replaced_only_on_request(shoal):
     shoal("tune", "--grid", "hidden=8", "--out", "a")
     assert shoal("tune", "--grid", "hidden=9", "--out", "a")[0] == 2
     assert shoal("tune", "--grid", "hidden=9", "--out", "a", "--overwrite")[0] == 0
+    Path("a/results.json").unlink()
+    assert "other settings" in shoal("tune", "--grid", "hidden=7", "--out", "a")[2]
+    assert shoal("tune", "--grid", "hidden=7", "--out", "a", "--overwrite")[0] == 0
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

@@ -144,3 +144,35 @@ def test_a_table_may_give_file_names_other_headings_and_groups(tmp_path):
     data = load_data(tmp_path, label="breed", group="owner")
     assert labels_by_source(data)["img7.png"] == "1"
     assert len({int(name[3:-4]) // 4 for name in data.sources["test"]}) == len(data.y_test) / 4
+
+
+def test_a_table_that_disagrees_with_the_folders_must_be_chosen(tmp_path):
+    write_photos(tmp_path, ["part1", "part2"])
+    rows = [f"part{p}/{i}.png,{'ab'[i % 2]}\n" for p in (1, 2) for i in range(10)]
+    (tmp_path / "labels.csv").write_text("file,label\n" + "".join(rows))
+    with pytest.raises(ValueError, match="label the photos differently"):
+        load_data(tmp_path)
+    assert labels_by_source(load_data(tmp_path, label="label"))["part2/3.png"] == "b"
+
+
+def test_one_table_may_label_both_splits(kaggle):
+    (kaggle / "trainLabels.csv").unlink()
+    rows = [f"{part}/{i}.png,{i % 2}\n" for part in ("train", "test") for i in range(1, 13)]
+    (kaggle / "labels.csv").write_text("file,label\n" + "".join(rows))
+    assert load_data(kaggle).sources["test"] == [f"test/{i}.png" for i in range(1, 13)]
+
+
+def test_splits_under_other_names_never_become_classes(tmp_path):
+    write_photos(tmp_path / "seg_train/seg_train")
+    write_photos(tmp_path / "seg_test/seg_test", count=2, first=20)
+    data = load_data(tmp_path)
+    assert (data.classes.tolist(), len(data.y_test)) == (["blue", "green", "red"], 6)
+    write_photos(tmp_path / "b/train"), write_photos(tmp_path / "b/holdout")
+    with pytest.raises(ValueError, match="look like splits"):
+        load_data(tmp_path / "b")
+
+
+def test_a_folder_of_ones_own_beats_a_name(tmp_path, monkeypatch):
+    (write_photos(tmp_path / "digits") / "metadata.jsonl").touch()
+    monkeypatch.chdir(tmp_path)
+    assert load_data("digits").classes.tolist() == ["blue", "green", "red"]

@@ -30,7 +30,7 @@ def test_npz_keys_are_read_in_any_letter_case(tmp_path, keys):
 def test_labels_come_in_several_forms(tmp_path, labels):
     np.savez_compressed(tmp_path / "a.npz", X=X, y=labels)
     data = load_data(tmp_path / "a.npz")
-    assert_array_equal(data.y_test, y[data.held_out["rows"]])
+    assert_array_equal(data.y_test, y[data.test_rows])
 
 
 def test_channels_first_images_are_turned_and_can_be_resized(tmp_path):
@@ -79,3 +79,14 @@ def test_a_header_that_claims_an_absurd_size_is_refused_with_the_limit(tmp_path)
         )
     with pytest.raises(ValueError, match="the limit is 32 GB"):
         load_data(tmp_path)
+
+
+def test_what_the_user_names_is_used_or_refused(tmp_path):
+    np.savez(tmp_path / "a.npz", X=X, y=y, fine=2 * y)
+    assert load_data(tmp_path / "a.npz", label="fine").classes.tolist() == [0, 2, 4]
+    with pytest.raises(ValueError, match="did you mean 'fine'"):
+        load_data(tmp_path / "a.npz", label="Fine")
+    for name, array in {"X": X, "X_dino": X[:, :2], "y": y}.items():
+        np.save(tmp_path / name, array)
+    with pytest.raises(ValueError, match=r"X_dino\.npy is not named"):
+        load_data(tmp_path / "X_dino.npy")

@@ -63,7 +63,7 @@ def load(tmp_path, text, **options):
 def test_each_way_of_saving_gives_the_clean_result(tmp_path, form):
     data = load(tmp_path, SAME[form])
     assert (data.columns, data.classes.tolist()) == (tuple("abcdef"), [0, 1, 2])
-    assert_array_equal(data.X_test, X.round(4)[data.held_out["rows"]])
+    assert_array_equal(data.X_test, X.round(4)[data.test_rows])
     assert_array_equal(data.y_train, load(tmp_path, CLEAN).y_train)
 
 
@@ -89,7 +89,7 @@ def test_named_label_and_group_columns_are_no_features_and_groups_stay_whole(tmp
     frame = FRAME.rename(columns={"label": "kind"}).assign(patient=np.arange(60) // 6)
     data = load(tmp_path, frame.to_csv(index=False), label="kind", group="patient")
     assert data.columns == tuple("abcdef")
-    assert np.unique(data.held_out["rows"] // 6, return_counts=True)[1].tolist() == [6, 6]
+    assert np.unique(data.test_rows // 6, return_counts=True)[1].tolist() == [6, 6]
 
 
 def test_a_test_tables_columns_are_matched_by_name(tmp_path):
@@ -129,3 +129,26 @@ def test_hugging_face_parquet_gives_images_and_class_names(tmp_path):
     assert data.classes[data.y_test].tolist() == [
         list(COLOURS)[i] for i in data.X_test[:, 0, 0].argmax(1)
     ]
+
+
+def test_another_column_of_labels_is_no_feature(tmp_path):
+    data = load(tmp_path, FRAME.assign(fine=2 * y).to_csv(index=False), label="fine")
+    assert (data.columns, data.classes.tolist()) == (tuple("abcdef"), [0, 2, 4])
+
+
+def test_splits_must_write_their_labels_alike(tmp_path):
+    FRAME[:40].to_csv(tmp_path / "train.csv", index=False)
+    FRAME[40:].astype(float).to_csv(tmp_path / "test.csv", index=False)
+    assert load_data(tmp_path).classes.tolist() == [0, 1, 2]
+    FRAME[40:].assign(label="x").to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(ValueError, match="test has classes that train lacks: x"):
+        load_data(tmp_path)
+
+
+@pytest.mark.parametrize(("labels", "cause"), [([*y[1:], np.nan], "row 59"), ([[1]] * 60, "lists")])
+def test_parquet_labels_must_be_one_for_each_row(tmp_path, labels, cause):
+    pyarrow.parquet.write_table(
+        pyarrow.table({"a": X[:, 0], "label": labels}), tmp_path / "a.parquet"
+    )
+    with pytest.raises(ValueError, match=cause):
+        load_data(tmp_path / "a.parquet")

@@ -131,11 +131,13 @@ def test_halving_continues_the_best_third_and_restarts_none(monkeypatch):
     assert halved.best_score_ >= full.best_score_ - 0.03
 
 
-@pytest.mark.parametrize("epochs", [1, 9])
-def test_halving_works_on_folds_with_a_pca_and_with_hardly_any_steps(epochs):
+@pytest.mark.parametrize(("epochs", "finished"), [(1, 9), (45, 1)])
+def test_halving_works_on_folds_with_a_pca_and_cuts_nothing_after_hardly_any_steps(
+    epochs, finished
+):
     model = Model(NetClassifier(8, epochs=epochs, batch_size=400), pca=PCA(4))
     sweep = Sweep(model, GRID | {"hidden": [8]}, cv=2, halving=True).fit(X, y)
-    assert np.sum(sweep.cv_results_["trained"] == 1) == 1
+    assert np.sum(sweep.cv_results_["trained"] == 1) == finished
 
 
 @pytest.mark.parametrize("halving", [False, True])

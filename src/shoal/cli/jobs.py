@@ -20,6 +20,7 @@ from shoal.report import sections
 from shoal.report.page import render
 from shoal.report.tables import Table
 from shoal.threads import limit_threads
+from shoal.tuning.log import LogRefusedError
 from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, reporting
 from shoal.workflows import train as training
@@ -46,6 +47,8 @@ def tune(
     scheduler: str | None,
     common: Common,
 ) -> None:
+    if search.contiguous and reading.group:
+        raise ValueError("--contiguous folds cannot keep groups whole; drop it or --group")
     grid, features = parse_grid(axes), reading.features or "pixels"
     # Any images will do to find a mistake in the grid before the data is read.
     search.sweep(own_recipe(Problem(1, (32, 32, 3), 2), model, features, grid)).trials()
@@ -58,7 +61,14 @@ def tune(
             folder = outputs.claim_folder(common.out, name, common.overwrite, resumable=True)
             if (log := folder / outputs.LOG).exists():
                 say(f"Resuming from {log}")
-            run = training.train(data, [recipe], replace(search, log=log), tasks)
+            try:
+                run = training.train(data, [recipe], replace(search, log=log), tasks)
+            except LogRefusedError:
+                if not common.overwrite:
+                    raise
+                say("That log is of another sweep, so this one starts afresh.")
+                outputs.discard_log(folder)
+                run = training.train(data, [recipe], replace(search, log=log), tasks)
     except training.Interrupted as stop:
         if stop.trials:
             show(replace(sections.trials_table(stop.trials), title="The best so far"), stderr=True)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,8 @@ class Dataset:
     columns: tuple[str, ...] = ()  # a table's names for its features
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each part's file names
     notes: tuple[str, ...] = ()  # what the user should know: skipped files, duplicates
-    held_out: dict[str, Any] | None = None  # where shoal made the test split: of what, and its rows
+    test_rows: np.ndarray | None = None  # their places in the source, if shoal made the split
+    label: str | None = None  # the column or array of labels, if one was chosen
 
     def __post_init__(self) -> None:
         for part, (X, y) in self.parts.items():

@@ -2,170 +2,169 @@
 
 import os
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from shoal.data.dataset import Dataset
 from shoal.data.images import SUFFIXES
-from shoal.data.names import (
-    PART_WORDS,
-    children,
-    column_named,
-    files_under,
-    label_column,
-    part_named,
-)
+from shoal.data.joining import Entry, join
+from shoal.data.names import PART_WORDS, children, files_under, part_named
 from shoal.data.options import Options
 from shoal.data.photos import Listing, read_photos
 from shoal.data.sheets import SUFFIXES as SHEET_SUFFIXES
-from shoal.data.sheets import open_sheet
 from shoal.text import listing
+
+Splits = dict[str, list[str]]  # each part's photos, by their paths under the root
 
 
 def is_photo(path: str) -> bool:
     return path[path.rfind(".") :].lower() in SUFFIXES
 
 
+def only_folder_in(folder: Path) -> Path | None:
+    """The one folder that an archive was unpacked into, unless labels lie beside it."""
+    inside = children(folder)
+    folders = [child for child in inside if child.is_dir()]
+    return folders[0] if len(folders) == 1 and not any(map(_is_label_table, inside)) else None
+
+
 def read_folder(root: Path, options: Options) -> Dataset | None:
     """None if the folder has no photos."""
     prefix = len(str(root / "x")) - 1 if root.parts else 2
     files = {path[prefix:].replace(os.sep, "/"): path for path in files_under(root)}
-    photos = [name for name in files if is_photo(name)]
-    if not photos:
+    if not (photos := list(filter(is_photo, files))):
         return None
-    tables = [root / name for name in files if "/" not in name and _is_label_table(name)]
-    notes: list[str] = []
+    tables = list(filter(_is_label_table, children(root)))
+    splits = _splits(root, photos, bool(tables))
+    entries, notes = _by_folders(splits), list[str]()
+    if tables and (options.label or not _has_classes(entries)):
+        entries = _by_tables(tables, splits, options, notes)
+        files = {
+            name: path
+            for name, path in files.items()
+            if is_photo(name) or root / name not in tables
+        }
+    else:
+        _refuse_rival_labels(tables, splits["train"], entries, options)
     parts = {}
-    for part, (base, names) in _splits(root, photos, bool(tables)).items():
-        inside = [name[len(base) :] for name in names]
-        own = [table for table in tables if part_named(table.stem) == part] or (
-            [table for table in tables if not part_named(table.stem)] if part == "train" else []
-        )
-        classes = {name.partition("/")[0] for name in inside if "/" in name}
-        if own and len(classes) < 2:
-            parts[part] = _by_table(own, names, options, notes)
-        elif classes:
-            parts[part] = _by_folder(base, names)
-        elif part == "train":
-            raise ValueError(
-                f"{root / base} has photos but no labels; put them in a folder for each class, "
-                "or add a CSV file with their names and labels"
+    for part, names in splits.items():
+        if kept := [name for name in names if name in entries]:
+            labels, groups = zip(*(entries[name] for name in kept), strict=True)
+            parts[part] = Listing(
+                [files[n] for n in kept], kept, [*labels], [*groups] * any(groups)
             )
     _check_classes(root, parts)
-    used = {name for listed in parts.values() for name in listed.names}
-    if (
-        skipped := [name for name in files if name not in used and root / name not in tables]
-        if len(used) < len(files)
-        else []
-    ):
+    if skipped := [name for name in files if name not in entries]:
         notes.append(
             f"Skipped {len(skipped):,} files that are not labelled photos: {listing(skipped)}."
         )
-    if options.shape:  # only one part will be scored
-        parts = {"train": parts.get("test") or parts.get("val") or parts["train"]}
-    for listed in parts.values():
-        listed.photos = [files[name] for name in listed.names]
+    if options.shape and "test" in parts:  # nothing else will be scored, or need be decoded
+        parts, notes = {"train": parts["test"]}, [*notes, "Scoring the test split."]
     return read_photos(root.resolve().name, parts, options, notes)
 
 
-def _is_label_table(name: str) -> bool:
-    return Path(name).suffix.lower() in SHEET_SUFFIXES and "submission" not in name.lower()
+def _is_label_table(path: Path) -> bool:
+    return path.suffix.lower() in SHEET_SUFFIXES and "submission" not in path.name.lower()
 
 
-def _splits(root: Path, photos: list[str], has_table: bool) -> dict[str, tuple[str, list[str]]]:
-    """For each part, its folder and its photos. A folder named "train" may also be a class."""
-    tops = defaultdict(list)
+def _splits(root: Path, photos: list[str], has_table: bool) -> Splits:
+    """A folder named "train" may also be a class: then it has no folders or table of classes."""
+    tops, inside = defaultdict(list), defaultdict(set)
     for name in photos:
-        tops[name[: name.find("/") + 1]].append(name)
-    named = {top: PART_WORDS[top[:-1].lower()] for top in tops if top[:-1].lower() in PART_WORDS}
-    only_parts = len(named) == len(tops.keys() - {""})
-    nested = any(name.count("/") > 1 for top in named for name in tops[top])
-    if "train" not in named.values() and named and only_parts and nested:
-        if len(named) > 1:
-            raise ValueError(f"{root} has {' and '.join(named)}, but no train folder")
-        named = dict.fromkeys(named, "train")
-    if "train" not in named.values() or not (
-        only_parts or (len(named) > 1 and (nested or has_table))
-    ):
-        return {"train": ("", photos)}
-    if len(set(named.values())) < len(named):
-        raise ValueError(f"{root} has two folders for one split, among {', '.join(named)}")
-    return {
-        named[top]: (top, tops[top]) for top in sorted(named, key=lambda t: named[t] != "train")
-    }
+        top, *rest = name.split("/")
+        tops[top if rest else ""].append(name)
+        inside[top].update(rest[:-1][:1])
+    named = {top: part for top in tops if (part := part_named(top))}
+    nested = any(inside[top] for top in named)
+    only_parts = all(top.lower() in PART_WORDS for top in tops if top) and named
+    if only_parts and len(named) == 1 and (nested or has_table):
+        return {"train": tops[min(named)]}
+    if not (only_parts or (len(named) > 1 and (nested or has_table))):
+        if any(inside[a] & inside[b] for a in named for b in tops if a != b):
+            raise ValueError(
+                f"the folders in {root} look like splits; name them train, val and test"
+            )
+        return {"train": photos}
+    if "train" not in named.values() or len(set(named.values())) < len(named):
+        raise ValueError(f"{root} has {', '.join(named)}; keep one train, and one val or test")
+    return {named[top]: tops[top] for top in sorted(named, key=lambda top: named[top] != "train")}
 
 
-def _by_folder(base: str, names: list[str]) -> Listing:
-    listed = Listing(names=[name for name in names if "/" in name[len(base) :]])
-    folders = [name[len(base) : name.index("/", len(base))] for name in listed.names]
-    # macOS spells accented letters in file names with other code points than Linux does.
-    spelling = {folder: unicodedata.normalize("NFC", folder) for folder in set(folders)}
-    listed.labels = [spelling[folder] for folder in folders]
-    return listed
+def _by_folders(splits: Splits) -> dict[str, Entry]:
+    """A photo's class is its first folder that names no split."""
+    entries = {}
+    for names in splits.values():
+        paths = [name.split("/")[:-1] for name in names]
+        depth = 0  # an archive may have unpacked into seg_train/seg_train/
+        while len(level := {tuple(path[depth : depth + 1]) for path in paths}) == 1 and part_named(
+            "".join(min(level))
+        ):
+            depth += 1
+        for name, path in zip(names, paths, strict=True):
+            if len(path) > depth:  # macOS spells accented letters with other code points
+                entries[name] = unicodedata.normalize("NFC", path[depth]), ""
+    return entries
 
 
-def _by_table(tables: list[Path], names: list[str], options: Options, notes: list[str]) -> Listing:
-    """Join photos and labels on whichever column holds the photos' names or ids."""
-    if len(tables) > 1:
-        raise ValueError(f"the labels could be in {' or '.join(map(str, tables))}; keep one there")
-    known = defaultdict(set)
-    for name in names:
-        for form in {name, name.partition("/")[2], name.rpartition("/")[2]} - {""}:
-            known[_id(form)].add(name)
-            known[_id(form.rpartition(".")[0])].add(name)
-    with open_sheet(tables[0]) as sheet:
-        header, rows = sheet.header, list(sheet.rows)
-    label = label_column(header, options.label)
-    others = [i for i in range(len(header)) if i != label and (header[i] or len(header) == 2)]
-    key = max(others, key=lambda i: len({_id(cells[i]) for _, cells in rows} & known.keys()))
-    if label is None and len(others) != 2:
-        raise ValueError(f"{tables[0]} has columns {', '.join(header)}; choose one with --label")
-    label = sum(others) - key if label is None else label
-    group = None if options.group is None else column_named(header, options.group, "--group")
-    found: dict[str, list[str]] = {}
-    orphans = []
-    for line, cells in rows:
-        matches, where = (
-            known.get(_id(cells[key]), set()),
-            f"{tables[0]}, line {line}: {cells[key]}",
-        )
-        if len(matches) > 1:
-            raise ValueError(f"{where} could be {' or '.join(sorted(matches))}")
-        if not matches:
-            orphans.append(cells[key])
-        elif cells[label].strip():
-            earlier = found.setdefault(min(matches), cells)
-            if earlier[label].strip() != cells[label].strip():
-                raise ValueError(f"{where} has two labels, {earlier[label]} and {cells[label]}")
-    unlabelled = [name for name in names if name not in found]
-    problems = [f"rows without a photo: {listing(orphans, 20)}"] * bool(orphans)
-    problems += [f"photos without a label: {listing(unlabelled, 20)}"] * bool(unlabelled)
-    if problems and not (options.skip_bad and found):
-        raise ValueError(f"{tables[0]} has {'; and '.join(problems)}; mend it, or add --skip-bad")
-    notes += [f"Skipped {problem}." for problem in problems]
-    kept = [name for name in names if name in found]
-    groups = [] if group is None else [found[name][group].strip() for name in kept]
-    return Listing([], kept, [found[name][label].strip() for name in kept], groups)
+def _has_classes(entries: dict[str, Entry]) -> bool:
+    return len(set(entries.values())) > 1
 
 
-def _id(text: str) -> str:
-    """Spreadsheets drop leading zeros, and Windows writes paths its own way."""
-    text = unicodedata.normalize("NFC", text.strip().replace("\\", "/").removeprefix("./"))
-    return text.lstrip("0") or "0" if text.isdecimal() else text.casefold()
+def _by_tables(
+    tables: list[Path], splits: Splits, options: Options, notes: list[str]
+) -> dict[str, Entry]:
+    """A table is for the split that it names, or else for train and any others that it covers."""
+    named, entries = defaultdict(list), dict[str, Entry]()
+    for table in tables:
+        named[part_named(table.stem) if len(splits) > 1 or len(tables) > 1 else None].append(table)
+    if "train" not in named:
+        named["train"] = named.pop(None, [])
+    for part in (part for part in splits if named[part]):
+        if len(named[part]) > 1:
+            raise ValueError(f"the labels could be in {listing(named[part])}; keep one there")
+        (table,) = named[part]
+        others = [
+            n
+            for other in splits
+            if not named[other] and not part_named(table.stem)
+            for n in splits[other]
+        ]
+        found, problems = join(table, splits[part] + others, set(others), options)
+        if problems and not (options.skip_bad and found):
+            raise ValueError(f"{table} has {'; and '.join(problems)}; mend it, or add --skip-bad")
+        notes += [f"Skipped {problem}." for problem in problems]
+        entries |= found
+    return entries
+
+
+def _refuse_rival_labels(
+    tables: list[Path], names: list[str], entries: dict[str, Entry], options: Options
+) -> None:
+    """Folders such as part1 and part2 are not classes if a table sorts their photos otherwise."""
+    for table in tables:
+        pairs = set()
+        with suppress(ValueError):  # then it is no table of labels
+            found, _ = join(table, names, (), options)
+            pairs = {
+                (entries[name][0], label) for name, (label, _) in found.items() if name in entries
+            }
+        if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+            raise ValueError(
+                f"the folders and {table} label the photos differently; "
+                "name the table's column with --label, or move the table away"
+            )
 
 
 def _check_classes(root: Path, parts: dict[str, Listing]) -> None:
-    trained = Counter(parts["train"].labels)
+    if "train" not in parts:
+        raise ValueError(
+            f"{root} has photos but no labels; put them in a folder for each class, "
+            "or add a CSV file with their names and labels"
+        )
     for part, listed in parts.items():
-        if extra := sorted(map(str, set(listed.labels) - trained.keys())):
+        if extra := sorted(map(str, set(listed.labels) - set(parts["train"].labels))):
             raise ValueError(
                 f"{root}: {part} has classes that train lacks: {listing(extra, 20)}; "
                 "rename or remove them, or add training photos"
             )
-
-
-def only_folder_in(folder: Path) -> Path | None:
-    """The one folder that an archive was unpacked into, if it has folders of its own."""
-    folders = [child for child in children(folder) if child.is_dir()]
-    alone = len(folders) == 1 and not any(_is_label_table(c.name) for c in children(folder))
-    return folders[0] if alone else None

@@ -22,6 +22,7 @@ from shoal.progress import Tasks, no_tasks
 from shoal.text import listing
 
 NAMES = ("digits", *SOURCES)
+RUN_FILES = ("model.safetensors", "results.json", "report.html", "trials.jsonl")
 TAKES = (
     "shoal takes a folder of photos for each class, photos with a CSV file of labels, "
     ".csv, .parquet, .npz and .npy files, CIFAR and IDX"
@@ -49,7 +50,7 @@ def load_data(
 
 
 def load_with(source: str | os.PathLike[str], options: Options, seed: int) -> Dataset:
-    return with_test_split(surveyed(read_data(source, options)), seed)
+    return with_test_split(surveyed(replace(read_data(source, options), label=options.label)), seed)
 
 
 def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
@@ -77,12 +78,7 @@ def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
 
 def _holds_data(path: Path) -> bool:
     """A folder beats a name, unless it is the output of a run."""
-    return (
-        path.exists()
-        and not any(path.glob("*.jsonl"))
-        and not (path / "results.json").exists()
-        and any(path.glob("*"))
-    )
+    return any(not child.name.startswith(RUN_FILES) for child in path.glob("[!.]*"))
 
 
 def _read_path(path: Path, options: Options) -> Dataset:
@@ -109,6 +105,10 @@ def _read_path(path: Path, options: Options) -> Dataset:
         raise ValueError(f"{path} is not a kind of data that shoal knows; {TAKES}")
     inside, name = children(folder), folder.resolve().name
     arrays = [file for file in inside if file.suffix.lower() == ".npy"]
+    if suffix == ".npy" and not npy.role_of(path.stem):
+        raise ValueError(
+            f"{path} is not named as shoal expects; use X.npy and y.npy, or x_train.npy and so on"
+        )
     if suffix == ".npy" or any(npy.role_of(file.stem) == "X" for file in arrays):
         return _read_arrays(name, arrays, options)
     inner = only_folder_in(folder)
@@ -134,7 +134,7 @@ def _resized(data: Dataset, options: Options) -> Dataset:
     if not (options.shape or options.size):
         return data
     shape = options.shape or (*[options.size or 0] * 2, *data.X_train.shape[3:])
-    if len(shape) == 1 or shape[:2] == data.X_train.shape[1:3]:
+    if len(shape) == 1 or shape in (data.X_train.shape[1:], data.X_train.shape[1:3]):
         return data
     if options.shape and data.X_train.ndim == 2:  # flattened images, which the model checks
         return data

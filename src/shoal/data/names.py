@@ -12,7 +12,7 @@ from shoal.checks import check_choice
 
 PART_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "eval", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "icon\r")

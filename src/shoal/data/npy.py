@@ -14,6 +14,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from shoal.checks import check_choice
 from shoal.data.dataset import Dataset, check_size, from_labels
 from shoal.data.names import PART_WORDS, part_named, words
 from shoal.data.options import Options
@@ -56,9 +57,12 @@ def role_of(name: str) -> str | None:
 
 def read_arrays(name: str, arrays: Arrays, options: Options) -> Dataset:
     keys: dict[tuple[str, str], str] = {}
+    if label := options.label_among(arrays):
+        check_choice("--label", label, arrays)
     for key in arrays:
-        role = "y" if key == options.label else role_of(key)
-        if role is None or (role == "y" and options.label in arrays and key != options.label):
+        role = "y" if key == label else role_of(key)
+        overridden = role == "y" and label and key != label and part_named(key) == part_named(label)
+        if role is None or overridden:
             continue
         if (earlier := keys.setdefault((part_named(key) or "train", role), key)) != key:
             raise ValueError(f"{name} has both {earlier} and {key}; keep one")

@@ -1,5 +1,6 @@
 """How to read a data set."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from shoal.checks import check_count
@@ -19,7 +20,12 @@ class Options:
     # When reading for a trained model: the shape and the columns that it takes.
     shape: tuple[int, ...] | None = None
     columns: tuple[str, ...] = ()
+    trained_label: str | None = None
     labelled: bool = True  # whether every row needs a label
+
+    def label_among(self, names: Collection[str]) -> str | None:
+        """The label column that was asked for, or else the model's own if it is there."""
+        return self.label or (self.trained_label if self.trained_label in names else None)
 
     def __post_init__(self) -> None:
         if self.size is not None:

@@ -98,6 +98,8 @@ def read_photos(
 
 def _working_size(photos: Sequence[Photo], options: Options) -> Size:
     """Photos keep their size if they seem to share one that is small."""
+    if options.shape and len(options.shape) < 2:
+        raise ValueError("this model was trained on rows of numbers, so it cannot take photos")
     if options.shape:
         return options.shape[0], options.shape[1]
     if options.size:

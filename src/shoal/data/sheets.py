@@ -107,7 +107,8 @@ class Numbers:
             column = self.sheet.header[self.columns[i]]
             found = f"{cells[i]!r}, which is not a number" if cells[i].strip() else "no value"
             raise ValueError(
-                f"{self.sheet.path}, line {line}: column {column} has {found}; mend it, or remove the column"
+                f"{self.sheet.path}, line {line}: column {column} has {found}; "
+                "mend it, or remove the column"
             )
         return values
 

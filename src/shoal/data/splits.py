@@ -6,11 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 
 
+def row_digests(X: Iterable[np.ndarray]) -> np.ndarray:
+    """A 64-bit number for each row, equal for identical rows."""
+    digests = (hashlib.sha256(np.ascontiguousarray(row).data).digest()[:8] for row in X)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
 def copy_ids(X: Iterable[np.ndarray]) -> np.ndarray:
     """For each row, the index of the first row that is identical to it."""
-    first: dict[bytes, int] = {}
-    digests = (hashlib.sha256(np.ascontiguousarray(row).data).digest() for row in X)
-    return np.array([first.setdefault(digest, i) for i, digest in enumerate(digests)], np.intp)
+    _, first, which = np.unique(row_digests(X), return_index=True, return_inverse=True)
+    return first[which]
 
 
 def split(

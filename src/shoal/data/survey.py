@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from shoal.data.dataset import Dataset, fingerprint
+from shoal.data.dataset import Dataset
 from shoal.data.splits import copy_ids, split
 from shoal.text import listing
 from shoal.threads import blocks
@@ -29,6 +29,10 @@ def check_values(data: Dataset) -> None:
 def surveyed(data: Dataset) -> Dataset:
     """With notes on copies, and with `groups` that keep copies together too."""
     check_values(data)
+    for part, (_, y) in data.parts.items():
+        if extra := data.classes[np.setdiff1d(y, data.y_train)].tolist():
+            note = f"{part} has classes that train lacks, and that are always missed: {listing(extra)}."
+            data = replace(data, notes=(*data.notes, note))
     n, classes = len(data.y_train), len(data.classes)
     if n >= 20 and classes > n * 0.75:
         raise ValueError(
@@ -72,7 +76,7 @@ def with_test_split(data: Dataset, seed: int) -> Dataset:
         y_test=y[test],
         groups=None if data.groups is None else data.groups[train],
         sources={**data.sources, **sources},
-        held_out={"data": fingerprint([X]), "rows": test},
+        test_rows=test,
     )
 
 

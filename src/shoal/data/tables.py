@@ -13,7 +13,7 @@ import numpy as np
 from shoal.data import sheets
 from shoal.data.dataset import Dataset, from_labels
 from shoal.data.images import Photo
-from shoal.data.names import IDS, as_written, column_named, label_column, part_named
+from shoal.data.names import IDS, LABELS, as_written, column_named, label_column, part_named
 from shoal.data.options import Options
 from shoal.data.photos import Listing, read_photos
 from shoal.text import listing
@@ -79,9 +79,15 @@ def _assemble(
     def joined(part: str, field: str) -> list[Any]:
         return [item for chunk in chunks[part] for item in getattr(chunk, field)]
 
-    everything = as_written([label for part in chunks for label in joined(part, "labels")])
-    ends = np.cumsum([len(joined(part, "names")) for part in chunks])
-    labels = dict(zip(chunks, np.split(everything, ends[:-1]), strict=True))
+    labels = {part: as_written(joined(part, "labels")) for part in chunks}
+    if len({y.dtype.kind for y in labels.values()}) > 1:
+        labels = {part: np.array(joined(part, "labels"), str) for part in chunks}
+    for part, y in labels.items():
+        if not np.isin(y, labels["train"]).any():
+            found = listing(np.unique(y).tolist())
+            raise ValueError(
+                f"{name}: {part} has classes that train lacks: {found}; write them alike"
+            )
     first = chunks["train"][0]
     if isinstance(first.inputs, list):
         parts = {
@@ -118,7 +124,7 @@ def _assemble(
 
 def _roles(path: Path, header: Sequence[str], options: Options) -> Roles:
     spare = [name if name not in options.columns else "" for name in header]
-    label = label_column(spare, options.label)
+    label = label_column(spare, options.label_among(header))
     group = None if options.group is None else column_named(header, options.group, "--group")
     others = [i for i in range(len(header)) if i not in (label, group)]
     ids = [i for i in others if IDS.fullmatch(header[i].casefold())]
@@ -132,7 +138,8 @@ def _roles(path: Path, header: Sequence[str], options: Options) -> Roles:
         if missing := [name for name, i in zip(options.columns, features, strict=True) if i < 0]:
             raise ValueError(f"{path} lacks columns that training had: {listing(missing)}")
     else:
-        features = [i for i in others if i not in ids]
+        # Another column of labels would give the answer away.
+        features = [i for i in others if i not in ids and header[i].casefold() not in LABELS[:-1]]
     if not features:
         raise ValueError(f"{path} has no column of features, only {listing(header)}")
     return Roles(header, features, label, group, next((i for i in ids if header[i]), None))
@@ -181,12 +188,15 @@ def _parquet(path: Path, options: Options) -> Iterator[Chunk]:
                     for i in (roles.name, roles.label, roles.group)
                 )
                 rows, done = range(done, done + len(batch)), done + len(batch)
+                if labels and pyarrow.types.is_nested(batch[roles.label].type):
+                    raise ValueError(f"{path} has lists as labels; shoal takes one for each row")
                 if labels and set(labels) == {-1} and described:  # how it marks an unlabelled split
                     labels = []
                 if labels and (
                     classes := described.get(roles.header[roles.label or 0], {}).get("names")
                 ):
                     labels = list(map(dict(enumerate(classes)).get, labels))
+                labels = [label if label == label else None for label in labels]  # NaN is none
                 if None in labels and options.labelled:
                     raise ValueError(f"{path}, row {rows[labels.index(None)]} has no label")
                 names = [str(name) for name in names] or [f"{path.name}:{row}" for row in rows]

@@ -22,6 +22,13 @@ class Feed:
         known = self._plain(SCALING_ROWS) if train.jitter else train
         rows = np.arange(len(known.X)) if known.mirrored else known.rows
         self.scaler = Scaler.fit(known.X, rows, scaling)
+        self._placed: dict[int, tuple[Array, Scaler]] = {}
+
+    def placed(self, examples: Examples) -> tuple[Array, Scaler]:
+        """Their X on the device, sent once, and the scaling that is left to do there."""
+        if id(examples.X) not in self._placed:
+            self._placed[id(examples.X)] = self.scaler.placed(examples.X, self.device)
+        return self._placed[id(examples.X)]
 
     @cached_property
     def sample(self) -> Examples:
@@ -30,11 +37,7 @@ class Feed:
     def batches(self, size: int) -> Batches:
         train, device = self.train, self.device
         jitter = train.jitter and train.jitter.on(device)
-        X, scaler = (
-            (put(train.X, device), self.scaler.on(device))
-            if jitter
-            else self.scaler.placed(train.X, device)
-        )
+        X, scaler = (put(train.X, device), self.scaler.on(device)) if jitter else self.placed(train)
         buffer = put(np.empty((size, train.width), np.float32), device)
         everyone, like = (
             put(np.arange(size), device),

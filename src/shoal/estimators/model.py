@@ -36,7 +36,9 @@ class Model(ClassifierMixin, BaseEstimator):
     drawn anew for each batch, before the features. Validation data is never shifted or cropped.
     """
 
-    stored = ("features_", "pca_", "classifier_", "held_out_")
+    stored = ("features_", "pca_", "classifier_", "label_", "seen_")
+
+    input_range_: tuple[float, float]
 
     def __init__(
         self,
@@ -102,7 +104,7 @@ class Model(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "classifier_")
         photos = as_photos(X)
         if photos is None:
-            return self._scores(as_rows(self, X))
+            return self._scores(self._on_scale(as_rows(self, X)))
         parts = []
         for block in blocks(len(photos), BATCH_FEATURES // self.n_features_in_):
             images, failures = decode_together(photos[block], *self.photo_format())
@@ -129,6 +131,18 @@ class Model(ClassifierMixin, BaseEstimator):
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return self.class_scores(X)
 
+    def _on_scale(self, rows: np.ndarray) -> np.ndarray:
+        """Images from 0 to 1 for a model of 0 to 255, or the reverse, would all get one answer."""
+        if len(self.input_shape_) > 1:
+            (low, high), given = self.input_range_, float(rows[:256].max())
+            faint = rows.dtype.kind == "f" and 0 < given <= 1 and high > 100
+            if low >= 0 and (faint or (0 < high <= 1 and given > 100)):
+                raise ValueError(
+                    f"the images' values reach {given:.3g}, but those in training reached "
+                    f"{high:.3g}; scale them alike"
+                )
+        return rows
+
     def _scores(self, rows: np.ndarray) -> np.ndarray:
         views = 1 + bool(self.flip)
         extractor = self._extractor(float_type(rows))
@@ -145,11 +159,11 @@ class Model(ClassifierMixin, BaseEstimator):
 
     def check_settings(self) -> None:
         if not isinstance(self.classifier, Classifier):
-            raise TypeError(f"classifier={self.classifier!r}; use one of shoal's classifiers")
+            raise ValueError(f"classifier={self.classifier!r}; use one of shoal's classifiers")
         if not all(isinstance(kind, ImageFeatures) for kind in self._kinds):
-            raise TypeError(f"features={self.features!r}; use one like HOG(), a list, or None")
+            raise ValueError(f"features={self.features!r}; use one like HOG(), a list, or None")
         if not isinstance(self.pca, PCA | None):
-            raise TypeError(f"pca={self.pca!r}; use shoal's PCA(n_components) or None")
+            raise ValueError(f"pca={self.pca!r}; use shoal's PCA(n_components) or None")
         check_flag("flip", self.flip)
         check_count("shift", self.shift, least=0)
         check_range("crop", self.crop, below=1)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +12,7 @@ from shoal.estimators.examples import Examples
 from shoal.estimators.feed import Feed
 from shoal.features.scaling import Scaler, row_blocks
 from shoal.nn import DivergenceError, Network, Solver
-from shoal.nn.backend import Array, like, to_numpy
+from shoal.nn.backend import Array, like, on_host, to_numpy
 from shoal.nn.devices import products_in, put
 from shoal.nn.lbfgs import fit_lbfgs
 from shoal.nn.network import Params, initial_norms, initial_params
@@ -23,6 +22,7 @@ from shoal.nn.updates import RULES
 from shoal.threads import limit_threads, map_threads
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
+LEAST_STRETCH = 10  # steps; a score after fewer says nothing
 
 
 @dataclass(frozen=True)
@@ -97,12 +97,11 @@ def train_linear(shared: Shared, own: Own, train: Examples, val: Examples | None
         "train_accuracy": np.empty((1, 0)),
         "val_accuracy": np.empty((1, 0)),
     }
-    score = np.nan if val is None else _accuracy(network, scaler, val, "cpu")[0]
+    score = np.nan if val is None else _accuracy(network, (val.X, scaler), val)[0]
     return Outcome(score, _final_state(params, history, scaler, 0))
 
 
-def _accuracy(network: Network, scaler: Scaler, examples: Examples, device: str) -> np.ndarray:
-    placed = scaler.placed(examples.X, device)
+def _accuracy(network: Network, placed: tuple[Array, Scaler], examples: Examples) -> np.ndarray:
     views = [examples.rows, examples.rows + len(examples.y)][: 1 + examples.mirrored]
     total = np.sum([scores(network, *placed, rows) for rows in views], axis=0)
     return np.mean(total.argmax(axis=-1) == examples.labels, axis=-1)
@@ -133,7 +132,9 @@ def train_stack(
         keep_best=shared.keep_best,
     )
 
-    accuracy = partial(_accuracy, network, feed.scaler, device=shared.device)
+    def accuracy(examples: Examples) -> np.ndarray:
+        return _accuracy(network, feed.placed(examples), examples)
+
     # A fold's held-out rows only give its score; they must not choose its weights too.
     guide = None if val is None or val.held_out else val
     measure = (lambda: (accuracy(feed.sample), accuracy(guide))) if guide else None
@@ -141,7 +142,7 @@ def train_stack(
     if stretch.states:
         solver.restore(stretch.states)
     start = solver.step
-    end = plan.steps if stretch.until == 1 else int(stretch.until * plan.steps)
+    end = min(max(round(stretch.until * plan.steps), start + LEAST_STRETCH), plan.steps)
     with products_in(shared.precision, shared.device):
         solver.run(end, lambda step, _: stretch.progress((step - start) / (end - start)))
     accuracies = np.full(len(owns), np.nan) if val is None else accuracy(val)
@@ -173,4 +174,6 @@ def scores(network: Network, X: Array, scaler: Scaler, rows: np.ndarray) -> np.n
         with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
             return to_numpy(network.scores(scaler(X, part, params["W1"].dtype)))
 
-    return np.concatenate(list(map_threads(score, row_blocks(rows, widest))), axis=1)
+    return np.concatenate(
+        list(map_threads(score, row_blocks(rows, widest), serial=not on_host(X))), axis=1
+    )

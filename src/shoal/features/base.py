@@ -55,7 +55,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator, ABC):
             if len(out) > len(images):
                 out[len(images) :][block] = self.mirror(images[block], features)
 
-        run_threads(fill_block, blocks(len(images), BLOCK_PIXELS // images[0, ..., 0].size))
+        parts = blocks(len(images), BLOCK_PIXELS // images[0, ..., 0].size)
+        run_threads(fill_block, parts, serial=getattr(self, "device", "cpu") != "cpu")
 
     def mirror(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
         """The features of the mirror images."""

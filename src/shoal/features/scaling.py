@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal.compiled import kernel
-from shoal.nn.backend import Array, beside, gather, namespace, product, to_numpy
+from shoal.nn.backend import Array, beside, gather, namespace, on_host, product, to_numpy
 from shoal.nn.devices import put
 from shoal.threads import blocks, map_threads, run_threads
 
@@ -85,7 +85,7 @@ class Projection:
         def fill(rows: np.ndarray) -> None:
             out[rows[0] : rows[-1] + 1] = to_numpy(scaler(data, rows, matrix.dtype) @ matrix)
 
-        run_threads(fill, row_blocks(np.arange(len(X)), X.shape[1]))
+        run_threads(fill, row_blocks(np.arange(len(X)), X.shape[1]), serial=not on_host(data))
         return out
 
     def on(self, device: str) -> "Projection":

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import qr
 
-from shoal.nn.backend import Array, beside, to_numpy
+from shoal.nn.backend import Array, beside, on_host, to_numpy
 from shoal.threads import blocks, limit_threads, map_threads
 
 Part = TypeVar("Part")
@@ -28,7 +28,8 @@ def iterate(read: Callable[[Part], Array], parts: Sequence[Part], axes: np.ndarr
         x = read(part)
         return to_numpy((x @ beside(axes, x)).T @ x)
 
-    return orthonormal(sum(map_threads(multiply, parts), np.zeros_like(axes.T)).T)
+    products = map_threads(multiply, parts, serial=not on_host(read(parts[0])))
+    return orthonormal(sum(products, np.zeros_like(axes.T)).T)
 
 
 def leading_axes(sample: Array, count: int, iterations: int, seed: int) -> np.ndarray:

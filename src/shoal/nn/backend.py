@@ -29,6 +29,11 @@ def namespace(x: Array) -> Any:
     return np if isinstance(x, np.ndarray | np.generic) else array_namespace(x)
 
 
+def on_host(x: Array) -> bool:
+    """Whether `x` is NumPy's. Work on tensors stays on one thread, as Apple's MPS requires."""
+    return isinstance(x, np.ndarray)
+
+
 def like(values: Any, x: Array) -> Array:
     """Host `values` in the library, precision and device of `x`."""
     return namespace(x).asarray(values, dtype=x.dtype, device=x.device)

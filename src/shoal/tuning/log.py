@@ -19,6 +19,10 @@ from shoal.nn.solver import State
 FORMAT_VERSION = 1
 
 
+class LogRefusedError(ValueError):
+    """A sweep's log, but not one from which this sweep can resume."""
+
+
 @dataclass(frozen=True)
 class Record:
     """One trial on one fold, at the end of one rung."""
@@ -126,7 +130,7 @@ class TrialLog:
         return self.folder / f"{number:d}.safetensors"
 
     def _refusal(self, reason: str) -> ValueError:
-        return ValueError(f"{self.path} {reason}; delete it to start again, or log elsewhere")
+        return LogRefusedError(f"{self.path} {reason}; delete it to start again, or log elsewhere")
 
 
 def _checked(record: Record) -> Record:

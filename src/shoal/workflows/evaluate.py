@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from shoal.data.dataset import Dataset, fingerprint
+from shoal.data.dataset import Dataset
 from shoal.data.load import read_data
 from shoal.data.options import Options
-from shoal.data.survey import check_values
+from shoal.data.splits import row_digests
+from shoal.data.survey import DISTINCT_FROM, check_values
 from shoal.estimators import Model
 from shoal.report.scores import Scores
 from shoal.text import listing
@@ -56,34 +57,45 @@ class Evaluation:
 
 def options_for(model: Model) -> Options:
     """How to read data for a trained model."""
-    return Options(shape=model.input_shape_, columns=tuple(getattr(model, "feature_names_in_", ())))
+    columns, label = tuple(getattr(model, "feature_names_in_", ())), getattr(model, "label_", None)
+    return Options(shape=model.input_shape_, columns=columns, trained_label=label)
 
 
 def evaluate(model: Model, source: str, options: Options) -> Evaluation:
     """Score the test split or, without one, the validation split, or else all the rows.
 
-    Of the very data that `shoal train` split, only the rows that it held out are scored.
+    Of data that `shoal train` split, and that may have changed since, only unseen rows are scored.
     """
     data = read_data(source, options)
     check_values(data)
     if data.X_train.ndim == 4 and data.sources:
         model.photo_format()
-    part = next(part for part in ("test", "val", "train") if part in data.parts)
-    (X, y), names, notes = data.parts[part], data.sources.get(part), data.notes
-    held_out = getattr(model, "held_out_", None)
-    if held_out and held_out["data"] == fingerprint([data.X_train]):
-        rows, names = held_out["rows"], data.sources.get("train")
-        X, y = data.X_train[rows], data.y_train[rows]
-        names = [names[i] if names else f"row {i}" for i in rows]
-        notes += (
-            f"The model was trained on this data, so only the {len(y):,} held-out rows count.",
-        )
-    elif unknown := _unseen(model, data.classes[np.unique(y)]):
+    part, rows, note = _what_to_score(model, data)
+    X, y = (array if rows is None else array[rows] for array in data.parts[part])
+    if unknown := _unseen(model, data.classes[np.unique(y)]):
         raise ValueError(f"{data.name} has classes that the model lacks: {listing(unknown, 20)}")
+    names = data.sources.get(part)
+    if rows is not None:
+        names = [names[i] if names else f"row {i}" for i in rows]
+    notes = (*data.notes, note) if note else data.notes
     data = Dataset(
         data.name, data.classes, X, y, sources={"train": names} if names else {}, notes=notes
     )
     return Evaluation(data, score(model, data, "train"))
+
+
+def _what_to_score(model: Model, data: Dataset) -> tuple[str, np.ndarray | None, str]:
+    """A part, its rows (None for all), and a note that says so."""
+    if "test" not in data.parts and hasattr(model, "seen_"):
+        seen = np.isin(row_digests(data.X_train), model.seen_)
+        # A few narrow rows may be equal by chance; half of the training set is not.
+        if seen.sum() > (len(model.seen_) / 2 if data.X_train[0].size < DISTINCT_FROM else 0):
+            if seen.all():
+                return "train", None, "The model was trained on all of these rows."
+            note = f"Training saw {seen.sum():,} of these rows, so only the held-out others count."
+            return "train", np.flatnonzero(~seen), note
+    part = next(part for part in ("test", "val", "train") if part in data.parts)
+    return part, None, f"Scoring the {part} split." * (len(data.parts) > 1)
 
 
 def _unseen(model: Model, classes: np.ndarray) -> list[str]:

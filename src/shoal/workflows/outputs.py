@@ -40,9 +40,13 @@ def claim_folder(out: Path | None, name: str, overwrite: bool, resumable: bool =
     # The log of a finished run goes. One that is newer than the results is a sweep to resume.
     both = (out / LOG).exists() and (out / RESULTS).exists()
     if resumable and both and _modified(out / LOG) <= _modified(out / RESULTS):
-        (out / LOG).unlink()
-        shutil.rmtree(out / f"{LOG}.states", ignore_errors=True)
+        discard_log(out)
     return out
+
+
+def discard_log(folder: Path) -> None:
+    (folder / LOG).unlink()
+    shutil.rmtree(folder / f"{LOG}.states", ignore_errors=True)
 
 
 def _unfinished(folder: Path) -> bool:

@@ -101,10 +101,13 @@ def _array(model: Model, path: Path) -> Iterator[Batch]:
             raise ValueError(f"{path} holds {listing(list(arrays))}; name the inputs X or x_test")
         X = arrays[keys[0]]()
     shape = model.input_shape_
+    X = np.atleast_1d(X)
     X = X[None] if X.shape in (shape, shape[:2]) and X.size == model.n_features_in_ else X
     for block in blocks(len(X), _rows_per_batch(model)):
         rows, names = npy.as_inputs(X[block]), [f"{path.name}:{i}" for i in range(len(X))[block]]
         if not (finite := np.isfinite(rows).reshape(len(rows), -1).all(axis=1)).all():
             raise ValueError(f"{names[finite.argmin()]} contains NaN or infinity; mend or drop it")
-        other_size = len(shape) > 1 and rows.ndim == 4 and rows.shape[1:3] != shape[:2]
+        other_size = (
+            len(shape) > 1 and rows.ndim == 4 and shape not in (rows.shape[1:], rows.shape[1:3])
+        )
         yield names, resized(rows, shape) if other_size else rows

@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 
 from shoal.arrays import sample_rows
 from shoal.data.dataset import Dataset
-from shoal.data.splits import split
+from shoal.data.splits import row_digests, split
 from shoal.estimators import KNNClassifier, Model
 from shoal.features import Pretrained
 from shoal.progress import Progress, Tasks, no_tasks
@@ -80,7 +80,18 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
         )
         seconds = result.fit_seconds + embedding + probing * recipe.may_flip
         results.append(replace(result, fit_seconds=seconds))
-    return Run(data, search.seed, results)
+    run = Run(data, search.seed, results)
+    _describe_source(run.results[run.best].model, data)
+    return run
+
+
+def _describe_source(model: Model, data: Dataset) -> None:
+    """What `evaluate` and `predict` need to read such data again, and to leave out seen rows."""
+    if data.columns:
+        model.feature_names_in_ = np.array(data.columns, object)
+    model.label_ = data.label
+    if data.test_rows is not None and data.X_test is not None:
+        model.seen_ = np.setdiff1d(row_digests(data.X_train), row_digests(data.X_test))
 
 
 def _fit(
@@ -98,10 +109,6 @@ def _fit(
         model = clone(scored).fit(data.X_train, data.classes[data.y_train])
     seconds = time.perf_counter() - start
     assert isinstance(model, Model)
-    if data.columns:
-        model.feature_names_in_ = np.array(data.columns, object)
-    if data.held_out:
-        model.held_out_ = data.held_out
     train_accuracy = None
     if not isinstance(scored.classifier, KNNClassifier):  # which has every training row by heart
         X, labels = validation.arrays[:2]
