@@ -40,9 +40,15 @@ def hold(contests: Sequence[Contest], rounds: int) -> list[Standing]:
     peers = contests[0].peers
     runs: dict[int | str, Run] = {i: contest.shoal for i, contest in enumerate(contests)} | peers
     times: dict[int | str, list[float]] = {name: [] for name in runs}
+    results = {}
     for _ in range(rounds):
-        results = {}
         for name, run in runs.items():
+            if (
+                name in peers
+                and times[name]
+                and times[name][0] > max(5 * min(times[p][0] for p in peers), 3)
+            ):
+                continue  # so slow, and so far behind another peer, that one run will do
             results[name], seconds = _timed(run)
             times[name].append(seconds)
         remarks = [

@@ -31,7 +31,7 @@ def surveyed(data: Dataset) -> Dataset:
     check_values(data)
     for part, (_, y) in data.parts.items():
         if extra := data.classes[np.setdiff1d(y, data.y_train)].tolist():
-            note = f"{part} has classes that train lacks, and that are always missed: {listing(extra)}."
+            note = f"{part} has classes that train lacks, which will be missed: {listing(extra)}."
             data = replace(data, notes=(*data.notes, note))
     n, classes = len(data.y_train), len(data.classes)
     if n >= 20 and classes > n * 0.75:
