@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.contest import Contest
 from benchmarks.peers import faiss_search, numpy_search, torch_run
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier, Sweep
+from shoal.course import Solver, TwoLayerNet
 from shoal.workflows.recipes import Problem, ladder
 from shoal.workflows.train import Search, train
 
@@ -118,6 +119,25 @@ def t1(data: Dataset) -> Contest:
     )
 
 
+def t5(data: Dataset) -> Contest:
+    _, tensors = course_split(data)
+    arrays = dict(
+        zip(("X_train", "y_train", "X_val", "y_val"), (t.numpy() for t in tensors), strict=True)
+    )
+
+    def ours() -> float:
+        np.random.seed(0)  # noqa: NPY002  (the course's classes draw from it)
+        config = {"learning_rate": 1e-4}
+        solver = Solver(
+            TwoLayerNet(3072, 50, 10), arrays, "sgd", config, 0.95, 5, 200, verbose=False
+        )
+        solver.train()
+        return solver.best_val_acc
+
+    peers = {"PyTorch": lambda: torch_run(tensors, (50,), 1e-4, 0, 5)}
+    return Contest("`shoal.course.Solver`: 3072-50-10, on float32", ours, peers, as_accurate)
+
+
 def grid_contest(work: str, data: Dataset, sweep: Sweep) -> Contest:
     arrays, tensors = course_split(data)
     fixed = {"hidden": (), "epochs": sweep.estimator.epochs}
@@ -213,6 +233,7 @@ CONTESTS = {
     "T2": (t2, 1.8),
     "T3": (t3, 5),
     "T4": (t4, 5),
+    "T5": (t5, 1),
     "P1": (p1, 4),
     "A1": (a1, 8),
     "A1b": (partial(a1, tuned=True), None),

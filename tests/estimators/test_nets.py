@@ -8,11 +8,11 @@ from shoal import PCA, LinearClassifier, Model, NetClassifier
 
 
 def test_softmax_converges_to_logistic_regression_with_the_same_penalty():
-    X, y = blobs(n=200, spread=0.7)
+    X, y = blobs(n=20, spread=0.7)  # scikit-learn's default penalty is reg = 1 / N
     ours = LinearClassifier(
-        optimizer="sgd_momentum", learning_rate=0.1, reg=0.05, batch_size=200, scaling="center"
+        optimizer="sgd_momentum", learning_rate=0.1, reg=0.05, batch_size=20, scaling="center"
     ).fit(X, y)
-    theirs = LogisticRegression(C=1 / (0.05 * 200), tol=1e-10).fit(X, y)
+    theirs = LogisticRegression(tol=1e-10).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 
 
