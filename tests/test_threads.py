@@ -54,3 +54,10 @@ def test_blocks_cover_everything_once(count, size):
     parts = [range(count)[block] for block in blocks(count, size)]
     assert [i for part in parts for i in part] == list(range(count))
     assert all(1 <= len(part) <= max(size, 1) for part in parts)
+
+
+def test_a_crew_returns_the_parts_in_order_and_passes_errors_on():
+    with threads.crew():
+        assert sum(threads.divide(lambda part: [*range(9)[part]], 9, 4), []) == [*range(9)]  # noqa: RUF017
+        with pytest.raises(ZeroDivisionError):
+            threads.divide(lambda part: 1 / (9 - part.stop), 9, 4)

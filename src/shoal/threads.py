@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads the BLAS of NumPy and of SciPy, for the controller to find)
@@ -85,6 +86,23 @@ def run_threads(
         pass
 
 
+class _Helper:
+    """A thread with queues of its own: quicker to wake than a pool, and its cache stays warm."""
+
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[Any] = SimpleQueue()
+        self.results: SimpleQueue[Any] = SimpleQueue()
+        # The context carries NumPy's error state.
+        threading.Thread(target=copy_context().run, args=(self._serve,), daemon=True).start()
+
+    def _serve(self) -> None:
+        for function, part in iter(self.jobs.get, None):
+            try:
+                self.results.put(function(part))
+            except Exception as error:
+                self.results.put(error)
+
+
 @contextmanager
 def crew() -> Iterator[None]:
     """Keep threads at hand for this thread's calls of `divide`, in place of BLAS's own.
@@ -92,12 +110,13 @@ def crew() -> Iterator[None]:
     They can share the loops between products too, and do not spin when the machine is busy.
     """
     count = thread_count()
-    with limit_threads(1), ExitStack() as stack:
-        # A pool for each helper, so that a part meets the same core's cache every time.
-        _crew.helpers = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(count - 1)]
+    with limit_threads(1):
+        _crew.helpers = [_Helper() for _ in range(count - 1)]
         try:
             yield
         finally:
+            for helper in _crew.helpers:
+                helper.jobs.put(None)
             _crew.helpers = []
 
 
@@ -107,11 +126,13 @@ def divide(function: Callable[[slice], Result], length: int, most: int) -> list[
     if not helpers:
         return [function(slice(0, length))]
     own, *others = blocks(length, -(-length // (len(helpers) + 1)))
-    pending = [
-        helper.submit(copy_context().run, function, part)  # NumPy's error state goes along
-        for helper, part in zip(helpers, others, strict=False)
-    ]
-    return [function(own), *(future.result() for future in pending)]
+    for helper, part in zip(helpers, others, strict=False):
+        helper.jobs.put((function, part))
+    results = [function(own), *(helper.results.get() for helper in helpers[: len(others)])]
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+    return results
 
 
 def blocks(count: int, size: int) -> list[slice]:

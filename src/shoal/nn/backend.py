@@ -183,8 +183,12 @@ def update(formula: Formula, w: Array, dw: Array, state: list[Array], table: Arr
     arrays = [w, dw, *state, w, w][:4]  # w stands in for what the rule does not keep
     if isinstance(w, np.ndarray):
         stored = arrays if w.flags.c_contiguous else [array.mT for array in arrays]
-        flat = [array.reshape(len(w), -1) for array in stored]
-        loop, size = _fused(formula, len(state)), flat[0].shape[1]
+        # Cut along the longer side, as `product` does, so that each thread keeps its own weights.
+        lines = (
+            stored[0].shape[1] if w.ndim == 3 and stored[0].shape[1] <= stored[0].shape[2] else 1
+        )
+        flat = [array.reshape(len(w), lines, -1) for array in stored]
+        loop, size = _fused(formula, len(state)), flat[0].shape[2]
         most = w.size * (1 + len(state)) // THREAD_VALUES
         return reduce(
             iadd, divide(lambda part: loop(*flat, table, part.start, part.stop), size, most)
@@ -207,13 +211,15 @@ def _fused(formula: Formula, kept: int) -> Callable[..., np.ndarray]:
             h = table[k]
             step = Step(h[0], h[1], h[2], h[3], h[4], h[5], h[6])
             total = w.dtype.type(0)
-            for i in range(np.uint64(start), np.uint64(stop)):  # unsigned: no test for negatives
-                total += w[k, i] * w[k, i]
-                w[k, i], new_m, new_v = formula(w[k, i], dw[k, i], m[k, i], v[k, i], step)
-                if kept >= 1:
-                    m[k, i] = new_m
-                if kept >= 2:
-                    v[k, i] = new_v
+            for j in range(w.shape[1]):
+                for i in range(np.uint64(start), np.uint64(stop)):  # unsigned: no test for < 0
+                    at = k, j, i
+                    total += w[at] * w[at]
+                    w[at], new_m, new_v = formula(w[at], dw[at], m[at], v[at], step)
+                    if kept >= 1:
+                        m[at] = new_m
+                    if kept >= 2:
+                        v[at] = new_v
             squares[k] = total
         return squares
 
