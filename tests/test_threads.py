@@ -61,3 +61,14 @@ def test_a_crew_returns_the_parts_in_order_and_passes_errors_on():
         assert sum(threads.divide(lambda part: [*range(9)[part]], 9, 4), []) == [*range(9)]  # noqa: RUF017
         with pytest.raises(ZeroDivisionError):
             threads.divide(lambda part: 1 / (9 - part.stop), 9, 4)
+
+
+def test_a_nested_division_never_gets_another_ones_result():
+    def inner(outer):
+        return [
+            outer.start + i for part in threads.divide(lambda p: p, 2, 2) for i in range(2)[part]
+        ]
+
+    with threads.crew():
+        found = threads.divide(lambda part: inner(part)[: part.stop - part.start], 2, 2)
+    assert [i for part in found for i in part] == [0, 1]

@@ -128,7 +128,13 @@ def divide(function: Callable[[slice], Result], length: int, most: int) -> list[
     own, *others = blocks(length, -(-length // (len(helpers) + 1)))
     for helper, part in zip(helpers, others, strict=False):
         helper.jobs.put((function, part))
-    results = [function(own), *(helper.results.get() for helper in helpers[: len(others)])]
+    everyone, _crew.helpers = _crew.helpers, []  # they are busy, so a nested call works alone
+    try:
+        results = [function(own)]
+    finally:
+        theirs = [helper.results.get() for helper in helpers[: len(others)]]
+        _crew.helpers = everyone
+    results += theirs
     for result in results:
         if isinstance(result, Exception):
             raise result
