@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS of NumPy and of SciPy, for the controller to find)
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -16,15 +17,17 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+BLOCK_VALUES = 2**21  # numbers that a thread converts at a time
+
 _crew = threading.local()
 _lock = threading.Lock()
 _limits: list[int] = []  # one entry for each open `limit_threads` block, in any thread
-_original = ExitStack()  # puts back what BLAS had before the first of them
+_original: list[int] = []  # what each BLAS had before the first of them
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -34,7 +37,7 @@ def _cores() -> int:
 
 def thread_count() -> int:
     """The least of the usable cores, BLAS's own limit and any `limit_threads` in force."""
-    return min([_cores(), *_limits, *(library.num_threads for library in _blas().lib_controllers)])
+    return min([_cores(), *_limits, *(library.num_threads for library in _blas())])
 
 
 @contextmanager
@@ -47,19 +50,22 @@ def limit_threads(count: int | None = None) -> Iterator[None]:
     if count is not None and count < 1:
         raise ValueError(f"threads={count}; use 1 or more")
     with _lock:
-        _limits.append(limit := min(count or _cores(), thread_count()))
-        restore = _blas().limit(limits=limit)
-        if len(_limits) == 1:
-            _original.enter_context(restore)
+        if not _limits:
+            _original[:] = [library.num_threads for library in _blas()]
+        limit = min(count or _cores(), thread_count())
+        _limits.append(limit)
+        _apply_limits()
     try:
         yield
     finally:
         with _lock:
             _limits.remove(limit)
-            if _limits:
-                _blas().limit(limits=min(_limits))
-            else:
-                _original.close()
+            _apply_limits()
+
+
+def _apply_limits() -> None:
+    for library, original in zip(_blas(), _original, strict=True):
+        library.set_num_threads(min(_limits, default=original))
 
 
 def map_threads(
@@ -145,3 +151,13 @@ def blocks(count: int, size: int) -> list[slice]:
     """Cut range(count) into nearly equal slices of at most `size` (and at least one) items."""
     parts = -(-count // max(size, 1))
     return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+
+
+def row_slices(count: int, width: int) -> list[slice]:
+    """Blocks of rows of `width` values: small enough to convert, and large enough to multiply."""
+    return blocks(count, min(max(BLOCK_VALUES // width, 64), 2**14))
+
+
+def row_blocks(rows: np.ndarray, width: int) -> list[np.ndarray]:
+    """`row_slices` of some row numbers."""
+    return [rows[part] for part in row_slices(len(rows), width)]

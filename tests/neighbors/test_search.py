@@ -7,9 +7,11 @@ from scipy.spatial.distance import cdist
 
 from shoal.features.subspace import orthonormal
 from shoal.neighbors import METRICS, Index, vote
+from shoal.neighbors.bounds import Bounds, NoBound
+from shoal.neighbors.copies import earlier_copies
 from shoal.neighbors.euclidean import EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
-from shoal.neighbors.search import NoBound
+from shoal.neighbors.pooled import RUNS, PooledBound
 
 SCIPY = {"l2": "euclidean", "l1": "cityblock", "cosine": "cosine"}
 
@@ -19,21 +21,24 @@ def brute_force(rows, queries, metric):
 
 
 def every_bound(rows, metric):
+    pixels = rows.dtype == np.uint8 and rows.shape[1] >= max(RUNS) and metric != "cosine"
+    bounds = [NoBound(), *(PooledBound(rows, metric, run) for run in RUNS if pixels)]
     if metric == "l1":
-        return [NoBound(), ManhattanBound(rows)]
+        return [*bounds, ManhattanBound(rows)]
     centred = rows - rows.mean(axis=0, dtype=float)
     axes = orthonormal(np.linalg.svd(centred)[2][: rows.shape[1] // 2 + 1].T).astype(np.float32)
-    return [NoBound(), *(EuclideanBound(rows, metric == "cosine", a) for a in (None, axes))]
+    return [*bounds, *(EuclideanBound(rows, metric == "cosine", a) for a in (None, axes))]
 
 
 @st.composite
 def problems(draw, kinds):
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
-    n, width = draw(st.integers(1, 300)), draw(st.sampled_from([1, 2, 7, 40, 300]))
+    n, width = draw(st.integers(1, 300)), draw(st.sampled_from([1, 2, 7, 43, 300]))
     shape = n + 6, width
     values = {
         "ties": lambda: rng.integers(0, 3, shape, np.uint8),
         "bytes": lambda: rng.integers(0, 256, shape, np.uint8),
+        "flat": lambda: rng.integers(0, 256, (n + 6, 1), np.uint8).repeat(width, axis=1),
         "whole floats": lambda: rng.integers(-3, 3, shape).astype(np.float32),
         "offset": lambda: (1e4 + rng.standard_normal(shape)).astype(np.float32),
         "tiny": lambda: (1e-30 * rng.standard_normal(shape)).astype(np.float32),
@@ -44,7 +49,7 @@ def problems(draw, kinds):
     return values[:n], values[n:], draw(st.integers(1, min(n, 30)))
 
 
-@given(problems(["ties", "bytes", "whole floats"]), st.sampled_from(["l2", "l1"]))
+@given(problems(["ties", "bytes", "flat", "whole floats"]), st.sampled_from(["l2", "l1"]))
 def test_every_bound_returns_what_brute_force_returns_ties_included(problem, metric):
     rows, queries, k = problem
     expected = np.argsort(brute_force(rows, queries, metric), axis=1, kind="stable")[:, :k]
@@ -64,7 +69,7 @@ def test_no_bound_changes_the_answer_on_awkward_numbers(problem, metric):
         assert_array_equal(found.distances, plain.distances)
 
 
-@given(problems(["bytes", "offset", "tiny", "wild", "clumps"]), st.sampled_from([*METRICS]))
+@given(problems(["bytes", "flat", "offset", "tiny", "wild", "clumps"]), st.sampled_from([*METRICS]))
 def test_a_bound_never_exceeds_the_distance(problem, metric):
     rows, queries, _ = problem
     exact = brute_force(rows, queries, metric) ** (2 if metric == "l2" else 1)
@@ -80,11 +85,43 @@ def test_projection_is_chosen_only_where_it_prunes(metric):
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((5000, 1500), np.float32)
     smooth = 0.1 * noise + noise[:, :20] @ noise[:20]
-    assert Index(noise[:4000], metric).choose_bound(noise[4000:], 5).axes is None
+    assert Bounds(noise[:4000], metric).choose(noise[4000:], 5).axes is None
     index = Index(smooth[:4000], metric)
-    assert index.choose_bound(smooth[4000:], 5).axes is not None
+    assert index.bounds.choose(smooth[4000:], 5).axes is not None
     expected = np.argsort(brute_force(smooth[:4000], smooth[-40:], metric), axis=1)[:, :5]
     assert_array_equal(index.search(smooth[4000:], 5).indices[-40:], expected)
+
+
+@pytest.mark.parametrize("metric", ["l2", "l1"])
+def test_pixels_are_pooled_only_where_neighbours_are_alike(metric):
+    rng = np.random.default_rng(0)
+    noise = rng.integers(0, 256, (3100, 2048), np.uint8)
+    smooth = noise[:, :32].repeat(64, axis=1) // 2 + noise // 8
+    assert not isinstance(Bounds(noise[:3000], metric).choose(noise[3000:], 5), PooledBound)
+    index, queries = Index(smooth[:3000], metric), smooth[3000:]
+    assert isinstance(index.bounds.choose(queries, 5), PooledBound)
+    for asked in (queries, queries + 0.25):  # sums of floats would not be exact
+        order = np.argsort(brute_force(smooth[:3000], asked[:20], metric), axis=1, kind="stable")
+        assert_array_equal(index.search(asked, 5).indices[:20], order[:, :5])
+
+
+@given(problems(["ties", "flat", "whole floats"]))
+def test_each_rows_earlier_copies_are_counted(problem):
+    rows = problem[0]
+    expected = np.tril(cdist(rows, rows) == 0, -1).sum(axis=1)
+    assert_array_equal(earlier_copies(rows), expected)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_many_copies_give_what_brute_force_gives_for_each_k(metric):
+    rng = np.random.default_rng(0)
+    distinct = rng.integers(0, 9, (30, 64)).astype(np.float32)
+    rows, queries = distinct[rng.integers(30, size=9000)], rng.normal(4, 2, (1000, 64))
+    index = Index(rows, metric)
+    assert len(index._without_copies(queries, 3)) == 90
+    order = np.argsort(brute_force(rows, queries[:50], metric), axis=1, kind="stable")
+    for k in (1, 40, 400):
+        assert_array_equal(index.search(queries, k).indices[:50], order[:, :k])
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -10,7 +10,7 @@ import numpy as np
 from shoal.estimators.base import Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.estimators.feed import Feed
-from shoal.features.scaling import Scaler, row_blocks
+from shoal.features.scaling import Scaler
 from shoal.nn import DivergenceError, Network, Solver
 from shoal.nn.backend import Array, like, on_host, to_numpy
 from shoal.nn.devices import products_in, put
@@ -19,7 +19,7 @@ from shoal.nn.network import Params, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import Plan, State
 from shoal.nn.updates import RULES
-from shoal.threads import limit_threads, map_threads
+from shoal.threads import limit_threads, map_threads, row_blocks
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 LEAST_STRETCH = 10  # steps; a score after fewer says nothing

@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from shoal.arrays import as_rows, float_type, sample_rows
 from shoal.checks import check_choice, check_count
-from shoal.features.scaling import Projection, Scaler, moments, row_blocks
+from shoal.features.scaling import Projection, Scaler, moments
 from shoal.features.subspace import iterate, leading_axes
 from shoal.nn.devices import check_device, resident
-from shoal.threads import limit_threads, map_threads
+from shoal.threads import limit_threads, map_threads, row_blocks
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000

@@ -9,10 +9,9 @@ import numpy as np
 from shoal.compiled import kernel
 from shoal.nn.backend import Array, beside, gather, namespace, on_host, product, to_numpy
 from shoal.nn.devices import put
-from shoal.threads import blocks, map_threads, run_threads
+from shoal.threads import map_threads, row_blocks, run_threads
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
-BLOCK_VALUES = 2**21  # numbers that a thread converts at a time
 
 
 @dataclass(frozen=True)
@@ -98,11 +97,6 @@ def _share_units(X: np.ndarray, variance: np.ndarray) -> bool:
     if X.dtype == np.uint8:
         return len(variance) >= 48
     return len(variance) >= 48 and variance.max() < 25 * np.median(variance)
-
-
-def row_blocks(rows: np.ndarray, width: int) -> list[np.ndarray]:
-    """Cut `rows` into pieces that are small enough to convert and large enough to multiply."""
-    return [rows[block] for block in blocks(len(rows), min(max(BLOCK_VALUES // width, 64), 2**14))]
 
 
 def moments(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,8 +26,7 @@ class DeviceShortlist:
             self.rows, self.terms = self._signed(rows)
         else:
             self.bound = EuclideanBound(rows, metric == "cosine")
-            self.rows = put(self.bound.sketches, device)
-            del self.bound.sketches
+            self.rows = put(self.bound.sketches(), device)
         self.unit = self.bound.unit if self.bound else 1.0
 
     def lowest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -36,10 +35,8 @@ class DeviceShortlist:
         if self.bound is None:  # an int8 product makes the bound the exact distance
             signed, squares = self._signed(queries)
             bounds = torch._int_mm(signed, self.rows.T).mul_(-2).add_(self.terms)
-            bounds, offsets = (
-                bounds[: len(queries), : self.count],
-                to_numpy(squares)[: len(queries)],
-            )
+            bounds = bounds[: len(queries), : self.count]
+            offsets = to_numpy(squares)[: len(queries)]
         else:
             sketch, offsets = self.bound.prepare(queries)
             bounds = self._bounds(put(sketch, self.device))

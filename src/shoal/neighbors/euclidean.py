@@ -6,19 +6,15 @@ distance is half the squared distance between unit vectors. `docs/architecture.m
 allowance for rounding.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from shoal.arrays import sample_rows
 from shoal.compiled import kernel
-from shoal.features.scaling import row_blocks
 from shoal.features.subspace import leading_axes, orthonormal
-from shoal.threads import run_threads
+from shoal.threads import row_slices, run_threads
 
-SAMPLE_ROWS = 2048
-PROBE_QUERIES = 32
 AXES = 126  # with the leftover and the norm, 128 columns
+AXES_ROWS = 2048  # from which the axes are found
 TOO_FAR = 1e30  # beyond this squared norm, float32 products might overflow
 
 
@@ -45,7 +41,8 @@ class EuclideanBound:
         else:
             self.drift = np.sqrt(axes.shape[1]) * gamma(width + 1)
             self.allowance = 2 * gamma(axes.shape[1] + 9) + 2 * self.drift + self.drift**2
-            self.tile_rows = 2**14
+            self.tile_rows = 4096
+            self._kept = self.sketches()
 
     def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The queries' side of the product, and their offsets."""
@@ -59,41 +56,24 @@ class EuclideanBound:
 
     def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
         """Write the bounds between prepared queries and rows[tile]."""
-        rows = self._sketch(self.rows[tile]) if self.axes is None else self.sketches[tile]
+        rows = self._sketch(self.rows[tile]) if self.axes is None else self._kept[tile]
         np.matmul(sketch, rows.T, out=out)
 
-    @cached_property
     def sketches(self) -> np.ndarray:
         """Every row's side of the product. Unprojected, it is too large for `fill` to keep."""
         out = np.empty((len(self.rows), self._sketch(self.rows[:1]).shape[1]), np.float32)
 
-        def fill(rows: np.ndarray) -> None:
-            part = slice(rows[0], rows[-1] + 1)
+        def fill(part: slice) -> None:
             out[part] = self._sketch(self.rows[part])
 
-        run_threads(fill, row_blocks(np.arange(len(out)), self.rows.shape[1]))
+        run_threads(fill, row_slices(*self.rows.shape))
         return out
 
-    def projected(self) -> "EuclideanBound":
-        """The bound on the leading axes of a sample of the rows."""
-        sample = self._sketch(self.rows[self._sample(seed=0)])[:, :-1]
-        axes = leading_axes(sample, AXES, iterations=2, seed=0)
-        axes = orthonormal(axes.astype(np.float64)).astype(np.float32)
-        return EuclideanBound(self.rows, self.cosine, axes)
-
-    def share_visited(self, projected: "EuclideanBound", queries: np.ndarray, k: int) -> float:
-        """Estimate the share of rows that `projected` fails to exclude, on a few of each."""
-        queries, rows = queries[:: len(queries) // PROBE_QUERIES + 1], self.rows[self._sample(1)]
-        tight, loose = (
-            sketch @ bound._sketch(rows).T + offsets[:, None]
-            for bound in (self, projected)
-            for sketch, offsets in [bound.prepare(queries)]
-        )
-        kth = np.sort(tight, axis=1)[:, (k - 1) * len(rows) // len(self.rows), None]
-        return float(np.mean(loose <= kth))
-
-    def _sample(self, seed: int) -> np.ndarray:
-        return sample_rows(range(len(self.rows)), min(SAMPLE_ROWS, len(self.rows) // 4), seed)
+    def leading_axes(self) -> np.ndarray:
+        """Those of a sample of the rows, for a projected bound.  (D, AXES)"""
+        some = sample_rows(range(len(self.rows)), min(AXES_ROWS, len(self.rows) // 4), seed=0)
+        axes = leading_axes(self._sketch(self.rows[some])[:, :-1], AXES, iterations=2, seed=0)
+        return orthonormal(axes.astype(np.float64)).astype(np.float32)
 
     def _sketch(self, rows: np.ndarray) -> np.ndarray:
         """[x, (1 − allowance) ‖x‖²] or [z, ρ, (1 − allowance) ‖x‖²] for each centred row x."""
