@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 
@@ -7,9 +8,13 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from helpers import COLOURS, blobs, labels_by_source, photo
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from shoal import load_data
+from shoal.data import cells
+from shoal.data.sheets import open_sheet
 
 X, y = blobs(n=60)
 FRAME = pd.DataFrame(X.round(4), columns=list("abcdef")).assign(label=y)
@@ -29,6 +34,12 @@ SAME = {
     "capitals": CLEAN.replace("label", "Label"),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "some trailing separators": CLEAN.replace("1\n", "1,,\n"),
+    "no last line break": CLEAN.rstrip(),
+    "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "signs": FRAME.to_csv(index=False, float_format="%+.4f").replace("-", "\N{MINUS SIGN}"),
+    "exponents": FRAME.to_csv(index=False, float_format="%.7E"),
+    "no leading zeros": CLEAN.replace(",0.", ",."),
     "unnamed index": FRAME.to_csv(),
     "id": FRAME.assign(ID=[f"r{i * 7}" for i in range(60)]).to_csv(index=False),
     "row numbers": FRAME.assign(Nr=range(1, 61)).to_csv(index=False),
@@ -41,6 +52,9 @@ REFUSED = {
     "line 62: column b has 'n/a'": CLEAN + "1,n/a,3,4,5,6,0\n",
     "line 62: column c has no value": CLEAN + "1,2,,4,5,6,0\n",
     "line 62: column a has 'NaN'": CLEAN + "NaN,2,3,4,5,6,0\n",
+    "line 62: column d has '1e999'": CLEAN + "1,2,3,1e999,5,6,0\n",
+    "line 2: column a has no value": "a,label\n,x\n",
+    "line 64: column a has 'x'": CLEAN + '1,2,3,4,5,6,"two\nlines"\nx,2,3,4,5,6,0\n',
     "line 62 has no label": CLEAN + "1,2,3,4,5,6,\n",
     "line 62 is a row of totals": CLEAN + "1,2,3,4,5,6,Total\n",
     "not clear what marks decimals": CLEAN + '"1,234",2,3,4,5,6,0\n',
@@ -52,6 +66,11 @@ REFUSED = {
     "is empty": "",
     "has no rows": HEAD,
 }
+
+
+@pytest.fixture(autouse=True, params=[20, cells.BLOCK_CELLS], ids=["many blocks", "one block"])
+def block_size(request, monkeypatch):
+    monkeypatch.setattr(cells, "BLOCK_CELLS", request.param)
 
 
 def load(tmp_path, text, **options):
@@ -71,6 +90,17 @@ def test_each_way_of_saving_gives_the_clean_result(tmp_path, form):
 def test_an_unclear_table_is_refused_with_the_cause(tmp_path, cause):
     with pytest.raises(ValueError, match=cause):
         load(tmp_path, REFUSED[cause])
+
+
+@given(st.lists(st.tuples(*[st.text('aé1 ,;"\n', max_size=3)] * 2), max_size=30))
+def test_cells_come_back_as_a_csv_writer_wrote_them(tmp_path_factory, rows):
+    rows = [("x", "y", "z")] * 40 + [("row", *row) for row in rows]
+    path = tmp_path_factory.mktemp("sheet") / "t.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("a", "b", "c"), *rows])
+    with open_sheet(path) as sheet:
+        found = [cell for block in sheet.blocks for cell in block.take(range(3)).to_pylist()]
+    assert found == [cell.strip() for row in rows for cell in row]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])

@@ -26,7 +26,10 @@ def join(
             known[_id(form)].add(name)
             known[_id(form.rpartition(".")[0])].add(name)
     with open_sheet(table) as sheet:
-        header, rows = sheet.header, list(sheet.rows)
+        header, rows = sheet.header, list[tuple[int, tuple[str, ...]]]()
+        for block in sheet.blocks:
+            columns = map(block.text, range(len(header)))
+            rows += zip(block.lines, zip(*columns, strict=True), strict=True)
     label = label_column(header, options.label_among(header))
     others = [i for i in range(len(header)) if i != label and (header[i] or len(header) == 2)]
     if not others or (label is None and len(others) != 2):
@@ -39,7 +42,7 @@ def join(
     for line, cells in rows:
         matches, where = known.get(_id(cells[key]), set()), f"{table}, line {line}: {cells[key]}"
         matches = {name for name in matches if name not in optional} or matches
-        entry = cells[label].strip(), "" if group is None else cells[group].strip()
+        entry = cells[label], "" if group is None else cells[group]
         if len(matches) > 1:
             raise ValueError(f"{where} could be {' or '.join(sorted(matches))}")
         if not matches:

@@ -57,7 +57,7 @@ def natural(text: str) -> list[Any]:
 
 
 def words(name: str) -> list[str]:
-    """ "trainLabels" and "train_labels" are both train, labels."""
+    """Both trainLabels and train_labels are ["train", "labels"]."""
     return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
@@ -86,9 +86,10 @@ def label_column(header: Sequence[str], wanted: str | None) -> int | None:
 
 def as_written(labels: Sequence[Any]) -> np.ndarray:
     """Integers if all are plainly so, as 7 or all as 7.0; otherwise the text: 007 is not 7."""
-    texts = set(map(str, labels))
+    texts = list(map(str, labels))
+    distinct = set(texts)
     for zeros in ("", r"[.,]0+"):
-        if all(re.fullmatch(f"(0|-?[1-9][0-9]{{0,17}}){zeros}", text) for text in texts):
-            numbers = {text: int(re.split("[.,]", text)[0]) for text in texts}
-            return np.array([numbers[str(label)] for label in labels])
-    return np.array(list(map(str, labels)))
+        if all(re.fullmatch(f"(0|-?[1-9][0-9]{{0,17}}){zeros}", text) for text in distinct):
+            numbers = {text: int(re.split("[.,]", text)[0]) for text in distinct}
+            return np.array(list(map(numbers.get, texts)))
+    return np.array(texts)
