@@ -29,20 +29,10 @@ def as_rows(estimator: BaseEstimator, X: Any, *, fitting: bool = False) -> np.nd
         X = np.reshape(np.asarray(X), (len(X), math.prod(shape)))
     if getattr(X, "dtype", None) == np.float16:
         X = X.astype(np.float32)
-    ready = (
-        type(X) is np.ndarray
-        and X.dtype in TYPES
-        and X.ndim == 2
-        and X.size
-        and X.flags.c_contiguous
-    )
-    if ready and fitting and not hasattr(estimator, "feature_names_in_"):
+    ready = _is_ready(X) and not hasattr(estimator, "feature_names_in_")
+    if ready and fitting:
         estimator.n_features_in_ = X.shape[1]
-    elif (
-        not ready
-        or hasattr(estimator, "feature_names_in_")
-        or X.shape[1] != estimator.n_features_in_
-    ):
+    elif not ready or X.shape[1] != estimator.n_features_in_:
         # scikit-learn's checks take longer than a small prediction, so ready arrays skip them.
         X = validate_data(
             estimator, X, reset=fitting, dtype=TYPES, order="C", ensure_all_finite=False
@@ -59,6 +49,11 @@ def as_rows(estimator: BaseEstimator, X: Any, *, fitting: bool = False) -> np.nd
             "fill the value in or drop the row"
         )
     return X
+
+
+def _is_ready(X: Any) -> bool:
+    matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    return matrix and X.dtype in TYPES and X.flags.c_contiguous
 
 
 def _check_layout(shape: tuple[int, ...], fitted: tuple[int, ...]) -> None:

@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _UNPRINTABLE = (*range(0x20), *range(0x7F, 0xA0), *range(0xD800, 0xE000), 0xFFFE, 0xFFFF)
+_SIGNED = re.compile(r"[-+]\d+(\.\d+)?")
 _SPELT = {code: ascii(chr(code))[1:-1] for code in _UNPRINTABLE}
 
 
 def inert(text: object) -> str:
     """`text` with its control characters spelt out."""
-    return str(text).translate(_SPELT)
+    text = str(text)
+    return text if text.isprintable() else text.translate(_SPELT)
 
 
 def cell_text(value: object) -> str:
     """`value` for a CSV file. A spreadsheet would run =1+1, so it gets an apostrophe in front."""
     text = inert(value)
-    formula = text.lstrip()[:1] in ("=", "+", "-", "@") and not re.fullmatch(
-        r"[-+]\d+(\.\d+)?", text
-    )
+    formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _SIGNED.fullmatch(text)
     return "'" + text if formula else text
 
 
@@ -26,6 +26,11 @@ def listing(items: Sequence[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more
+
+
+def row_name(names: Sequence[str] | None, row: int) -> str:
+    """A row's file or id, if the data has those."""
+    return names[row] if names else f"row {row}"
 
 
 def install_extra(name: str) -> str:

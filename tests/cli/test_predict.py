@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from helpers import COLOURS, blobs, photo, write_photos
 
-from shoal import load_model
+from shoal import LinearClassifier, load_model, save_model
 
 AWKWARD = ["[red]猫", "$x$", "=1+1"]
 
@@ -112,3 +112,17 @@ def test_a_poor_score_on_photos_points_to_pretrained_features(shoal):
     for i, path in enumerate(sorted(Path("photos").glob("*/*"))):
         path.rename(Path("photos", list(COLOURS)[i % 3], f"x{i}.png"))
     assert "--features pretrained" in shoal("train", "photos", "--model", "svm")[2]
+
+
+@pytest.mark.parametrize("form", [(), ("--json",)], ids=["csv", "json"])
+def test_many_batches_keep_each_row_with_its_name(shoal, monkeypatch, form):
+    monkeypatch.setattr("shoal.workflows.predict.BATCH_ROWS", 25)
+    monkeypatch.setattr("shoal.estimators.model.BATCH_SCORES", 30)
+    X, y = blobs(n=90)
+    save_model(net := LinearClassifier().fit(X, y), "m.safetensors")
+    np.save("x.npy", X)
+    out = shoal("predict", "m.safetensors", "x.npy", *form)[1]
+    rows = json.loads(out) if form else rows_of(out)
+    assert [row["input"] for row in rows] == [f"x.npy:{i}" for i in range(90)]
+    assert [int(row["label"]) for row in rows] == net.predict(X).tolist()
+    assert [float(r["score"]) for r in rows] == pytest.approx(net.predict_proba(X).max(1), 1e-5)

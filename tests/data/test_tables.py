@@ -38,6 +38,7 @@ SAME = {
     "no last line break": CLEAN.rstrip(),
     "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "signs": FRAME.to_csv(index=False, float_format="%+.4f").replace("-", "\N{MINUS SIGN}"),
+    "full-width digits": CLEAN.replace("7", "\N{FULLWIDTH DIGIT SEVEN}"),
     "exponents": FRAME.to_csv(index=False, float_format="%.7E"),
     "no leading zeros": CLEAN.replace(",0.", ",."),
     "unnamed index": FRAME.to_csv(),

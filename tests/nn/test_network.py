@@ -5,7 +5,9 @@ from numpy.testing import assert_allclose
 
 from shoal.nn import Network, check_gradient
 from shoal.nn.layers import ACTIVATIONS
+from shoal.nn.losses import LOSSES
 from shoal.nn.network import initial_norms, initial_params
+from shoal.threads import crew
 
 
 def test_the_two_layer_net_gives_the_courses_values(course_values):
@@ -57,3 +59,15 @@ def test_dropout_changes_with_the_step_and_is_off_when_scoring():
     network = Network(params, dropout=0.5)
     assert network.loss(X, y, 1)[0] == network.loss(X, y, 1)[0] != network.loss(X, y, 2)[0]
     assert_allclose(network.scores(X), Network(params).scores(X))
+
+
+@pytest.mark.parametrize("objective", ["softmax", "svm"])
+def test_a_loss_divided_among_threads_is_the_whole_loss(objective):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((301, 5)), rng.integers(400, size=301)
+    network = Network(initial_params((5, 400), [1, 2], seed=0, dtype=float), objective=objective)
+    expected, dscores = LOSSES[objective](network.scores(x), y)
+    with crew():
+        loss, grads = network.loss(x, y)
+    assert_allclose(loss, expected)
+    assert_allclose(grads["W1"], x.T @ dscores, atol=1e-10)

@@ -15,7 +15,8 @@ from shoal.report.scores import Scores
 def test_scores_match_scikit_learn_and_scipy(seed):
     rng, truth = np.random.default_rng(seed), np.arange(120) % 12
     raw = rng.random((120, 12)) + 0.4 * np.eye(12)[truth]
-    scores, predicted = Scores.of(raw, truth, np.arange(12)), raw.argmax(axis=1)
+    scores = Scores.of(np.array_split(raw, 3), truth, np.arange(12))
+    predicted = raw.argmax(axis=1)
     found = scores.as_json()
     assert_allclose(
         found["interval"],

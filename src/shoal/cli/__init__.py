@@ -1,11 +1,22 @@
 """The command line: arguments, tables and progress bars. Heavy imports wait until they are used."""
 
+import gc
 import io
 import sys
 
 import typer
 
 from shoal.cli.commands import app
+
+
+def run() -> int:
+    """The `shoal` program."""
+    # The imports make a million objects that last. Searching them for garbage, again and again
+    # and once more at exit, would take a fifth of a short run.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: list[str] | None = None) -> int:

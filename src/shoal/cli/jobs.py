@@ -24,6 +24,7 @@ from shoal.tuning.log import LogRefusedError
 from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, reporting
 from shoal.workflows import train as training
+from shoal.workflows.predict import options_for
 from shoal.workflows.recipes import Problem, ladder
 from shoal.workflows.results import Run
 from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
@@ -81,23 +82,12 @@ def evaluate(path: Path, source: str, label: str | None, skip_bad: bool, common:
     outputs.check_folder(common.out, common.overwrite)
     model = load_model(outputs.model_file(path))
     with limit_threads(common.threads), progress_bars() as tasks:
-        options = replace(
-            evaluating.options_for(model), label=label, skip_bad=skip_bad, tasks=tasks
-        )
+        options = replace(options_for(model), label=label, skip_bad=skip_bad, tasks=tasks)
         found = evaluating.evaluate(model, source, options)
-    data, scores = found.data, found.scores
-    for note in data.notes:
+    for note in found.data.notes:
         say(note)
-    names = data.sources.get("train")
-    section = replace(
-        sections.mistakes_section("Results", scores, data.X_train, names), advice=data.notes
-    )
-    page = render(
-        f"shoal: {data.name}", f"The model {path}, on {len(scores.truth):,} rows.", [section]
-    )
-    tables = [sections.summary_table(scores), sections.class_table(scores)]
-    tables += [sections.confusion_table(scores), sections.mistakes_table(scores, names)]
-    folder = outputs.claim_folder(common.out, f"{data.name}-evaluate", common.overwrite)
+    page, tables = reporting.evaluation_page(found, path), reporting.evaluation_tables(found)
+    folder = outputs.claim_folder(common.out, f"{found.data.name}-evaluate", common.overwrite)
     _finish(folder, None, page, found.as_json(), tables, common)
 
 
@@ -130,9 +120,8 @@ def _load(reading: Reading, common: Common, tasks: Tasks) -> tuple[Dataset, Prob
     data = load_with(reading.data, replace(options, skip_bad=reading.skip_bad), common.seed)
     for line in (repr(data), class_counts(data), *data.notes):
         say(line)
-    return data, replace(
-        Problem.of(data, seed=common.seed), device=common.device, pretrained=pretrained
-    )
+    problem = Problem.of(data, seed=common.seed)
+    return data, replace(problem, device=common.device, pretrained=pretrained)
 
 
 def _finish_run(run: Run, tables: list[Table], folder: Path, common: Common) -> None:

@@ -7,13 +7,16 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from shoal.cli.terminal import say
 from shoal.estimators import load_model
 from shoal.text import cell_text
 from shoal.threads import limit_threads
 from shoal.workflows.outputs import model_file
-from shoal.workflows.predict import Prediction, predict, score_kind
+from shoal.workflows.predict import Predictions, predict, score_kind
 
 
 def print_predictions(
@@ -28,34 +31,37 @@ def print_predictions(
 
     with limit_threads(threads):
         rest = predict(model, inputs, top, complain)
-        predictions = chain(
-            list(islice(rest, 1)), rest
-        )  # so that a mistake comes before any output
+        batches = chain(list(islice(rest, 1)), rest)  # so that a mistake comes before any output
         if as_json:
-            _print_json(predictions, score_kind(model), top)
+            _print_json(batches, model.classes_, score_kind(model), top)
         else:
-            _print_csv(predictions)
+            _print_csv(batches, model.classes_)
     if score_kind(model) == "margin":
         say("The scores are an SVM's margins, not probabilities.")
     return int(bool(complaints))
 
 
-def _print_csv(predictions: Iterable[Prediction]) -> None:
+def _print_csv(batches: Iterable[Predictions], classes: np.ndarray) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # a file must be able to hold any name
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["input", "label", "score"])
-    for row in predictions:
-        for label, score in zip(row.labels, row.scores, strict=True):
-            writer.writerow([cell_text(row.input), cell_text(label), f"{score:.6g}"])
+    labels = np.array([cell_text(label) for label in classes.tolist()], object)
+    sys.stdout.write("input,label,score\n")
+    for batch in batches:
+        inputs = np.array([cell_text(name) for name in batch.inputs], object)
+        scores = [f"{score:.6g}" for score in batch.scores.ravel().tolist()]
+        columns = inputs.repeat(batch.classes.shape[1]), labels[batch.classes.ravel()], scores
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(zip(*columns, strict=True))
+        sys.stdout.write(text.getvalue())
 
 
-def _print_json(predictions: Iterable[Prediction], kind: str, top: int) -> None:
+def _print_json(batches: Iterable[Predictions], classes: np.ndarray, kind: str, top: int) -> None:
+    def item(name: str, labels: list[Any], scores: list[float]) -> str:
+        best = [{"label": a, "score": b} for a, b in zip(labels, scores, strict=True)]
+        fields = {"input": name, **best[0], "score_kind": kind}
+        return "\n  " + json.dumps(fields | {"top": best} if top > 1 else fields)
+
     sys.stdout.write("[")
-    for i, row in enumerate(predictions):
-        best = [{"label": a, "score": b} for a, b in zip(row.labels, row.scores, strict=True)]
-        item = {"input": row.input, **best[0], "score_kind": kind} | (
-            {"top": best} if top > 1 else {}
-        )
-        sys.stdout.write(("," if i else "") + "\n  " + json.dumps(item))
+    for i, batch in enumerate(batches):
+        items = map(item, batch.inputs, classes[batch.classes].tolist(), batch.scores.tolist())
+        sys.stdout.write("," * bool(i) + ",".join(items))
     sys.stdout.write("\n]\n")

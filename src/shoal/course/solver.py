@@ -46,11 +46,8 @@ class Solver:
         check_count("num_epochs", num_epochs)
         check_count("batch_size", batch_size)
         check_count("print_every", print_every)
-        self.model, self.update_rule, self.optim_config = (
-            model,
-            update_rule,
-            dict(optim_config or {}),
-        )
+        self.model, self.update_rule = model, update_rule
+        self.optim_config = dict(optim_config or {})
         configured(update_rule, self.optim_config)
         self.X_train, self.X_val = np.asarray(data["X_train"]), np.asarray(data["X_val"])
         self.y_train = as_labels(data["y_train"], len(self.X_train))

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from shoal.data.cells import Block
 from shoal.data.sheets import Sheet
 
-MINUS = "\N{MINUS SIGN}"
+FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.+-"}
+SPELLINGS = {",": ".", "\N{MINUS SIGN}": "-", **FULL_WIDTH}
 DECIMAL = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
@@ -26,9 +27,9 @@ class Numbers:
     def __call__(self, block: Block) -> np.ndarray:
         cells = plain = block.take(self.columns)
         text = cells.buffers()[2].to_pybytes()  # all at once, which is far quicker to search
-        for mark, replacement in ((",", "."), (MINUS, "-")):
-            if mark.encode() in text:
-                plain = pc.replace_substring(plain, mark, replacement)
+        for sign in "," if text.isascii() else SPELLINGS:
+            if sign.encode() in text:
+                plain = pc.replace_substring(plain, sign, SPELLINGS[sign])
         values = _floats(plain)
         if not np.isfinite(values).all():
             self._refuse(block, cells, int(np.isfinite(values).argmin()))

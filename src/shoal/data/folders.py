@@ -40,11 +40,8 @@ def read_folder(root: Path, options: Options) -> Dataset | None:
     entries, notes = _by_folders(splits), list[str]()
     if tables and (options.label or not _has_classes(entries)):
         entries = _by_tables(tables, splits, options, notes)
-        files = {
-            name: path
-            for name, path in files.items()
-            if is_photo(name) or root / name not in tables
-        }
+        for table in tables:
+            files.pop(table.name, None)
     else:
         _refuse_rival_labels(tables, splits["train"], entries, options)
     parts = {}
@@ -97,14 +94,17 @@ def _by_folders(splits: Splits) -> dict[str, Entry]:
     for names in splits.values():
         paths = [name.split("/")[:-1] for name in names]
         depth = 0  # an archive may have unpacked into seg_train/seg_train/
-        while len(level := {tuple(path[depth : depth + 1]) for path in paths}) == 1 and part_named(
-            "".join(min(level))
-        ):
+        while _one_split_folder(paths, depth):
             depth += 1
         for name, path in zip(names, paths, strict=True):
             if len(path) > depth:  # macOS spells accented letters with other code points
                 entries[name] = unicodedata.normalize("NFC", path[depth]), ""
     return entries
+
+
+def _one_split_folder(paths: list[list[str]], depth: int) -> bool:
+    folders = {"".join(path[depth : depth + 1]) for path in paths}
+    return len(folders) == 1 and bool(part_named(folders.pop()))
 
 
 def _has_classes(entries: dict[str, Entry]) -> bool:
@@ -124,12 +124,8 @@ def _by_tables(
         if len(named[part]) > 1:
             raise ValueError(f"the labels could be in {listing(named[part])}; keep one there")
         (table,) = named[part]
-        others = [
-            n
-            for other in splits
-            if not named[other] and not part_named(table.stem)
-            for n in splits[other]
-        ]
+        covered = [] if part_named(table.stem) else [p for p in splits if not named[p]]
+        others = [name for other in covered for name in splits[other]]
         found, problems = join(table, splits[part] + others, set(others), options)
         if problems and not (options.skip_bad and found):
             raise ValueError(f"{table} has {'; and '.join(problems)}; mend it, or add --skip-bad")

@@ -20,6 +20,7 @@ Size: TypeAlias = tuple[int, int]  # height, width
 SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .bmp .gif .tif .tiff .ppm .pgm .avif .heic .heif".split()  # noqa: SIM905
 )
+HEIC_MARKS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 ORIENTATION = 0x0112  # the EXIF tag
 
 
@@ -89,9 +90,7 @@ def _reason(photo: Photo, error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError) and isinstance(photo, str | os.PathLike):
         with Path(photo).open("rb") as file:
             start = file.read(12)
-        if start[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1") or str(photo).lower().endswith(
-            ".heic"
-        ):
+        if start[4:] in HEIC_MARKS or str(photo).lower().endswith(".heic"):
             return "HEIC photos need: pip install pillow-heif"
         return "not an image, or cut short" if start else "an empty file"
     return getattr(error, "strerror", None) or "cut short or damaged"

@@ -60,14 +60,11 @@ def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        data = from_labels(
-            "digits", {"train": (digits.images.astype(np.uint8)[..., None], digits.target)}
-        )
+        images = digits.images.astype(np.uint8)[..., None]
+        data = from_labels("digits", {"train": (images, digits.target)})
     elif source in SOURCES and not _holds_data(path):
-        data, names = (
-            _read_path(download(str(source), options.tasks), options),
-            SOURCES[str(source)].classes,
-        )
+        data = _read_path(download(str(source), options.tasks), options)
+        names = SOURCES[str(source)].classes
         data = replace(data, classes=np.array(names)[data.classes]) if names else data
     else:
         data = _read_path(path, options)
@@ -89,12 +86,8 @@ def _read_path(path: Path, options: Options) -> Dataset:
     if cifar := find_cifar(path):
         return read_cifar(cifar)
     suffix = path.suffix.lower() if path.is_file() else ""
-    # One file of an IDX or .npy set stands for its folder.
-    folder = (
-        path.parent
-        if suffix == ".npy" or (path.is_file() and idx.NAME.fullmatch(path.name))
-        else path
-    )
+    one_of_a_set = suffix == ".npy" or (path.is_file() and idx.NAME.fullmatch(path.name))
+    folder = path.parent if one_of_a_set else path
     if suffix != ".npy" and idx.find_idx(folder):
         return idx.read_idx_folder(folder)
     if suffix == ".npz":

@@ -36,13 +36,12 @@ def files_under(folder: Path) -> Iterator[str]:
     """The paths of all files at any depth, in natural order. Links are followed, but once."""
     seen = set()
     for root, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
-        real = os.path.realpath(root)
-        folders[:] = (
-            [] if real in seen else sorted((f for f in folders if not is_litter(f)), key=natural)
-        )
-        if real not in seen:
-            yield from (root + os.sep + f for f in sorted(files, key=natural) if not is_litter(f))
+        if (real := os.path.realpath(root)) in seen:
+            folders.clear()
+            continue
         seen.add(real)
+        folders[:] = sorted((f for f in folders if not is_litter(f)), key=natural)
+        yield from (root + os.sep + f for f in sorted(files, key=natural) if not is_litter(f))
 
 
 def _raise(error: OSError) -> None:

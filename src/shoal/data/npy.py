@@ -46,13 +46,11 @@ def open_arrays(paths: Sequence[Path]) -> Iterator[Arrays]:
 
 
 def role_of(name: str) -> str | None:
-    """ "X" for x_train or train_features, "y" for labels, "classes" for class_names."""
+    """The role is "X" for x_train or train_features, "y" for labels, "classes" for class_names."""
     said = [word for word in words(name) if word not in PART_WORDS]
-    return (
-        ROLES.get(said[-1])
-        if said and (len(said) == 1 or said[0] in ("class", "target", "label"))
-        else None
-    )
+    if said and (len(said) == 1 or said[0] in ("class", "target", "label")):
+        return ROLES.get(said[-1])
+    return None
 
 
 def read_arrays(name: str, arrays: Arrays, options: Options) -> Dataset:
@@ -141,10 +139,8 @@ def _mapped(path: Path) -> np.ndarray:
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    where, size = (
-        f"{name.removesuffix('.npy')} in {archive.filename}",
-        archive.getinfo(name).file_size,
-    )
+    where = f"{name.removesuffix('.npy')} in {archive.filename}"
+    size = archive.getinfo(name).file_size
     check_size(where, size)
     with archive.open(name) as file:
         _check_header(file, where, size)

@@ -18,6 +18,9 @@ from shoal.estimators.examples import Examples, checked_examples
 from shoal.nn.devices import resident
 from shoal.nn.solver import State
 from shoal.progress import Progress, silent
+from shoal.threads import blocks
+
+BATCH_SCORES = 2**22  # held at a time, where only the best class of each row is wanted
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The label of each row. A tie goes to the smaller label."""
-        best = self.class_scores(self._checked(X)).argmax(axis=1)
-        return self.classes_[best]
+        rows = self._checked(X)
+        parts = blocks(len(rows), BATCH_SCORES // len(self.classes_))
+        best = [self.class_scores(rows[part]).argmax(axis=1) for part in parts]
+        return self.classes_[np.concatenate(best)]
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """`predict_proba` from `class_scores`."""

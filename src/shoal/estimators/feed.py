@@ -39,10 +39,8 @@ class Feed:
         jitter = train.jitter and train.jitter.on(device)
         X, scaler = (put(train.X, device), self.scaler.on(device)) if jitter else self.placed(train)
         buffer = put(np.empty((size, train.width), np.float32), device)
-        everyone, like = (
-            put(np.arange(size), device),
-            put(np.zeros(len(train.classes), "f4"), device),
-        )
+        everyone = put(np.arange(size), device)
+        like = put(np.zeros(len(train.classes), np.float32), device)
 
         def read(draw: Draw) -> tuple[Array, Array]:
             if jitter:
@@ -51,16 +49,10 @@ class Feed:
                 x = scaler.apply(X, draw["rows"], buffer)
             if not self.mixup:
                 return x, draw["y"]
-            roll, share = namespace(x).roll, draw["mix"]  # each row is blended with its neighbour
-            x, target = (
-                a + share * (roll(a, 1, axis=0) - a) for a in (x, one_hot(draw["y"], like))
-            )
-            return x, target
+            return _blended(x, draw["mix"]), _blended(one_hot(draw["y"], like), draw["mix"])
 
-        augmented = train.jitter or train.mirrored or self.mixup
-        return Batches(
-            read, train.y, train.rows, size, self.seed, augment=self._augment if augmented else None
-        )
+        augment = self._augment if train.jitter or train.mirrored or self.mixup else None
+        return Batches(read, train.y, train.rows, size, self.seed, augment=augment)
 
     def _augment(self, draw: Draw, step: int) -> Draw:
         train, rng, size = self.train, generator(self.seed, "augment", step), len(draw["rows"])
@@ -76,3 +68,8 @@ class Feed:
         """Some of the examples, with their features taken and nothing shifted."""
         some = self.train.only(sample_rows(self.train.rows, count, self.seed))
         return some.with_inputs(some.jitter.extractor(some.inputs)) if some.jitter else some
+
+
+def _blended(x: Array, share: Array) -> Array:
+    """Each row with a `share` of its neighbour."""
+    return x + share * (namespace(x).roll(x, 1, axis=0) - x)

@@ -1,7 +1,7 @@
 """The whole way from a raw input to a class name."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from shoal.arrays import as_rows, float_type
 from shoal.checks import check_count, check_flag, check_range
+from shoal.data.images import Photo
 from shoal.data.photos import as_photos, decode_together
-from shoal.estimators.base import Classifier
+from shoal.estimators.base import BATCH_SCORES, Classifier
 from shoal.estimators.examples import Examples, checked_examples
 from shoal.estimators.nets import GradientClassifier, margins
 from shoal.features import PCA
@@ -84,8 +85,8 @@ class Model(ClassifierMixin, BaseEstimator):
         return self.fit_examples(*checked_examples(self, X, y, X_val, y_val))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        best = self.class_scores(X).argmax(axis=1)
-        return self.classes_[best]
+        best = [scores.argmax(axis=1) for scores in self._score_blocks(X)]
+        return self.classes_[np.concatenate(best)]
 
     @available_if(lambda self: hasattr(self.classifier, "predict_proba"))
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -101,18 +102,22 @@ class Model(ClassifierMixin, BaseEstimator):
 
         Here and in every prediction, X may also be photos: paths or Pillow images.
         """
-        check_is_fitted(self, "classifier_")
-        photos = as_photos(X)
-        if photos is None:
+        return np.vstack(list(self._score_blocks(X)))
+
+    def row_scores(self, X: np.ndarray) -> Iterator[np.ndarray]:
+        """`class_scores` in blocks, for an array whose columns are already in the right order."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
             return self._scores(self._on_scale(as_rows(self, X)))
-        parts = []
+
+    def decoded(
+        self, photos: Sequence[Photo]
+    ) -> Iterator[tuple[range, np.ndarray, dict[int, str]]]:
+        """Batches of photos: their positions, their pixels, and why any could not be read."""
         for block in blocks(len(photos), BATCH_FEATURES // self.n_features_in_):
             images, failures = decode_together(photos[block], *self.photo_format())
-            if failures:
-                bad = [f"{photos[block][i]!s} ({reason})" for i, reason in failures.items()]
-                raise ValueError(f"cannot read {listing(bad, 20)}")
-            parts.append(self._scores(images.reshape(len(images), -1)))
-        return np.vstack(parts)
+            positions = range(len(photos))[block]
+            yield positions, images, {positions[i]: reason for i, reason in failures.items()}
 
     def photo_format(self) -> tuple[tuple[int, int], bool]:
         """The size at which this model takes photos, and whether in grey."""
@@ -125,11 +130,15 @@ class Model(ClassifierMixin, BaseEstimator):
         height, width, channels = image_shape(self.input_shape_)
         return (height, width), channels == 1
 
-    def row_scores(self, X: np.ndarray) -> np.ndarray:
-        """`class_scores` for an array whose columns, if they had names, are already in order."""
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            return self.class_scores(X)
+    def _score_blocks(self, X: ArrayLike) -> Iterator[np.ndarray]:
+        check_is_fitted(self, "classifier_")
+        if (photos := as_photos(X)) is None:
+            yield from self._scores(self._on_scale(as_rows(self, X)))
+            return
+        for _, images, failures in self.decoded(photos):
+            if bad := [f"{photos[i]!s} ({reason})" for i, reason in failures.items()]:
+                raise ValueError(f"cannot read {listing(bad, 20)}")
+            yield from self._scores(images.reshape(len(images), -1))
 
     def _on_scale(self, rows: np.ndarray) -> np.ndarray:
         """Images from 0 to 1 for a model of 0 to 255, or the reverse, would all get one answer."""
@@ -143,15 +152,13 @@ class Model(ClassifierMixin, BaseEstimator):
                 )
         return rows
 
-    def _scores(self, rows: np.ndarray) -> np.ndarray:
-        views = 1 + bool(self.flip)
-        extractor = self._extractor(float_type(rows))
-        held = views * extractor.widest if self.features_ or self.flip else 1
-        parts = []
-        for block in blocks(len(rows), BATCH_FEATURES // held):
+    def _scores(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        views, extractor = 1 + bool(self.flip), self._extractor(float_type(rows))
+        held = extractor.widest if self.features_ or self.flip else 1
+        size = min(BATCH_FEATURES // held, BATCH_SCORES // len(self.classes_)) // views
+        for block in blocks(len(rows), size):
             scores = self.classifier_.class_scores(extractor(rows[block], self.flip))
-            parts.append(scores.reshape(views, -1, scores.shape[1]).mean(axis=0))
-        return np.vstack(parts)
+            yield scores.reshape(views, -1, scores.shape[1]).mean(axis=0)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -192,27 +199,21 @@ class Model(ClassifierMixin, BaseEstimator):
             self.features_ = tuple(clone(kind).fit(images) for kind in self._kinds)
         if self._jitters:  # there are too many versions to prepare, so each batch makes its own
             self.pca_ = self.pca and clone(self.pca).fit(self._extractor()(X))
-            train = replace(
-                train, jitter=Jitter(self._extractor(), self.flip, self.shift, self.crop)
-            )
+            jitter = Jitter(self._extractor(), self.flip, self.shift, self.crop)
+            train = replace(train, jitter=jitter)
         else:
             X = self._extractor()(X, self.flip)
             self.pca_ = self.pca and clone(self.pca)
             train = train.with_inputs(self.pca_.fit_transform(X) if self.pca_ else X)
-        return train, val and val.with_inputs(
-            self._extractor(float_type(val.X))(val.inputs, self.flip)
-        )
+        if val:
+            val = val.with_inputs(self._extractor(float_type(val.X))(val.inputs, self.flip))
+        return train, val
 
     def on(self, device: str) -> Self:
         """Set the `device` of each step that has one, the fitted steps included."""
         fitted = [getattr(self, name, None) for name in ("classifier_", "pca_")]
-        for step in (
-            self.classifier,
-            self.pca,
-            *self._kinds,
-            *fitted,
-            *getattr(self, "features_", ()),
-        ):
+        fitted += getattr(self, "features_", ())
+        for step in (self.classifier, self.pca, *self._kinds, *fitted):
             if step is not None and hasattr(step, "device"):
                 step.device = device
         return self

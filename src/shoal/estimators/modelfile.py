@@ -51,7 +51,7 @@ def save_model(model: Model | Classifier | Convertible, path: str | os.PathLike[
     model = Model.around(model.to_model() if isinstance(model, Convertible) else model)
     check_is_fitted(model, "classifier_")
     tensors: Tensors = {}
-    description = json.dumps(encode(model, "model", tensors))
+    description = json.dumps(_encode(model, "model", tensors))
     metadata = {
         "format": "shoal-model",
         "format_version": str(FORMAT_VERSION),
@@ -106,31 +106,30 @@ def _checksum(description: str, tensors: Tensors) -> str:
     return f"{crc:08x}"
 
 
-def encode(value: Any, name: str, tensors: Tensors) -> Any:
+def _encode(value: Any, name: str, tensors: Tensors) -> Any:
     """`value` as JSON, with its numeric arrays moved to `tensors` under paths from `name`."""
 
     def each(items: dict[str, Any]) -> dict[str, Any]:
-        return {key: encode(item, f"{name}.{key}", tensors) for key, item in items.items()}
+        return {key: _encode(item, f"{name}.{key}", tensors) for key, item in items.items()}
 
     if isinstance(value, BaseEstimator):
         if STEPS.get(type(value).__name__) is not type(value):
             raise TypeError(f"a model file cannot hold a {type(value).__name__}")
         fitted = {k: v for k, v in vars(value).items() if k in (*value.stored, *INPUT_DESCRIPTION)}
         settings = value.get_params(deep=False)
-        settings = {
-            k: v for k, v in settings.items() if k not in ("device", "precision")
-        }  # so it loads on the CPU
+        for placement in ("device", "precision"):  # so that it loads on the CPU
+            settings.pop(placement, None)
         return {"step": type(value).__name__, "settings": each(settings), "fitted": each(fitted)}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         tensors[name] = np.ascontiguousarray(value)
         return {"tensor": name}
     if isinstance(value, np.ndarray):
         items = value.tolist() if value.dtype == object else value.astype(str).tolist()
-        return {"array": encode(items, name, tensors), "dtype": value.dtype.str}
+        return {"array": _encode(items, name, tensors), "dtype": value.dtype.str}
     if isinstance(value, dict):
         return {"dict": each(value)}
     if isinstance(value, list | tuple):
-        return [encode(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
+        return [_encode(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
     return value.item() if isinstance(value, np.generic) else value
 
 

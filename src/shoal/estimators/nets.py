@@ -127,17 +127,7 @@ class GradientClassifier(Classifier):
             )
             return [Outcome(error=ValueError(message))] * len(members)
         check_room("training", size * len(members), first.device)
-        owns = [
-            Own(
-                m.learning_rate,
-                m.lr_decay or 1.0,
-                m.reg,
-                m.dropout,
-                m.label_smoothing,
-                m.weight_scale,
-            )
-            for m in members
-        ]
+        owns = [member._own for member in members]
         shared, plain = first.group_key(), not (train.jitter or train.mirrored)
         if shared.optimizer == "auto":
             small = plain and len(train) * train.width * len(train.classes) <= LBFGS_PRODUCTS
@@ -160,16 +150,21 @@ class GradientClassifier(Classifier):
         return super().adopt(state, train)
 
     @property
-    def _optimizer(self) -> str:
-        """ "auto" leaves the choice to the data's size, unless a setting speaks of batches."""
-        given = (
-            self.learning_rate,
-            self.lr_decay,
-            self.schedule,
-            self.reg,
-            self.epochs,
-            self.batch_size,
+    def _own(self) -> Own:
+        return Own(
+            learning_rate=self.learning_rate,
+            lr_decay=self.lr_decay or 1.0,
+            reg=self.reg,
+            dropout=self.dropout,
+            label_smoothing=self.label_smoothing,
+            weight_scale=self.weight_scale,
         )
+
+    @property
+    def _optimizer(self) -> str:
+        """The data's size settles "auto", unless a setting speaks of batches."""
+        rates = self.learning_rate, self.lr_decay, self.schedule
+        given = *rates, self.reg, self.epochs, self.batch_size
         untouched = given == (None,) * len(given) and self.device == "cpu"
         return "adamw" if self.optimizer == "auto" and not untouched else self.optimizer
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from shoal.estimators.base import Outcome, Stretch
+from shoal.estimators.base import BATCH_SCORES, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.estimators.feed import Feed
 from shoal.features.scaling import Scaler
@@ -17,9 +17,9 @@ from shoal.nn.devices import products_in, put
 from shoal.nn.lbfgs import fit_lbfgs
 from shoal.nn.network import Params, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
-from shoal.nn.solver import Plan, State
+from shoal.nn.solver import Plan, State, empty_history
 from shoal.nn.updates import RULES
-from shoal.threads import limit_threads, map_threads, row_blocks
+from shoal.threads import blocks, limit_threads, map_threads, row_blocks
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 LEAST_STRETCH = 10  # steps; a score after fewer says nothing
@@ -52,10 +52,8 @@ class Shared:
 
     def training_bytes(self, n_rows: int, n_features: int, n_classes: int) -> int:
         """For one model: weights, gradients, the best weights, the rule's state, activations."""
-        sizes, rule = (
-            (n_features, *self.hidden, n_classes),
-            RULES.get(self.optimizer, RULES["adamw"]),
-        )
+        sizes = (n_features, *self.hidden, n_classes)
+        rule = RULES.get(self.optimizer, RULES["adamw"])
         weights = sum(a * b for a, b in pairwise(sizes)) * (3 + rule.kept)
         return 4 * (weights + 4 * self.batch_rows(n_rows) * sum(sizes[1:]))
 
@@ -92,19 +90,19 @@ def train_linear(shared: Shared, own: Own, train: Examples, val: Examples | None
     with limit_threads(1):
         reg = 1 / len(train) if own.reg is None else own.reg
         losses = fit_lbfgs(network, scaler(train.X, train.rows), train.labels, reg)
-    history = {
-        "loss": losses[None],
-        "train_accuracy": np.empty((1, 0)),
-        "val_accuracy": np.empty((1, 0)),
-    }
+    history = empty_history(1) | {"loss": losses[None]}
     score = np.nan if val is None else _accuracy(network, (val.X, scaler), val)[0]
     return Outcome(score, _final_state(params, history, scaler, 0))
 
 
 def _accuracy(network: Network, placed: tuple[Array, Scaler], examples: Examples) -> np.ndarray:
-    views = [examples.rows, examples.rows + len(examples.y)][: 1 + examples.mirrored]
-    total = np.sum([scores(network, *placed, rows) for rows in views], axis=0)
-    return np.mean(total.argmax(axis=-1) == examples.labels, axis=-1)
+    each_row = len(network.params["W1"]) * len(examples.classes)
+    views, right = [0, len(examples.y)][: 1 + examples.mirrored], []
+    for part in blocks(len(examples), BATCH_SCORES // each_row):
+        rows = examples.rows[part]
+        total = np.sum([scores(network, *placed, rows + view) for view in views], axis=0)
+        right.append(np.sum(total.argmax(axis=-1) == examples.y[rows], axis=-1))
+    return np.sum(right, axis=0) / len(examples)
 
 
 def train_stack(
@@ -166,14 +164,11 @@ def _final_state(params: Params, history: Params, scaler: Scaler, model: int) ->
 def scores(network: Network, X: Array, scaler: Scaler, rows: np.ndarray) -> np.ndarray:
     """The network's scores for X[rows], a block at a time.  (M, N, C)"""
     params = network.params
-    widest = max(
-        X.shape[1], *(math.prod(array.shape) for name, array in params.items() if name[0] == "b")
-    )
+    units = (math.prod(array.shape) for name, array in params.items() if name[0] == "b")
+    parts = row_blocks(rows, max(X.shape[1], *units))
 
     def score(part: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
             return to_numpy(network.scores(scaler(X, part, params["W1"].dtype)))
 
-    return np.concatenate(
-        list(map_threads(score, row_blocks(rows, widest), serial=not on_host(X))), axis=1
-    )
+    return np.concatenate(list(map_threads(score, parts, serial=not on_host(X))), axis=1)

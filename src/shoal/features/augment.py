@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.features.base import image_shape
 from shoal.features.extractor import Extractor
-from shoal.nn.backend import Array, gather_pixels
+from shoal.nn.backend import Array, gather_pixels, on_host
 from shoal.threads import divide
 
 THREAD_IMAGES = 32  # the fewest that repay waking a thread
@@ -49,7 +49,7 @@ class Jitter:
             moved = gather_pixels(images, rows[part], ys[part], xs[part])
             return self.extractor(moved.reshape(len(moved), -1))
 
-        if not isinstance(X, np.ndarray):
+        if not on_host(X):
             return features(slice(None))
         return np.vstack(divide(features, len(rows), len(rows) // THREAD_IMAGES))
 

@@ -56,17 +56,12 @@ class HOG(ImageFeatures):
 def _strongest_gradients(images: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """Centred differences down and across, in the channel where they are largest.  (N, H, W)"""
     n, height, width, channels = images.shape
-    down, across = (
-        np.empty((n, height, width), np.float32),
-        np.empty((n, height, width), np.float32),
-    )
+    down = np.empty((n, height, width), np.float32)
+    across = np.empty_like(down)
     for i in range(n):
         for y in range(height):
-            above, below, line = (
-                images[i, max(y - 1, 0)],
-                images[i, min(y + 1, height - 1)],
-                images[i, y],
-            )
+            above, below = images[i, max(y - 1, 0)], images[i, min(y + 1, height - 1)]
+            line = images[i, y]
             for x in range(width):
                 left, right = max(x - 1, 0), min(x + 1, width - 1)
                 best = best_dy = best_dx = 0.0
@@ -82,11 +77,8 @@ def _strongest_gradients(images: np.ndarray, scale: float) -> tuple[np.ndarray, 
 @kernel
 def circular_votes(angles: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
     """Share each weight between the two bins around its angle, −π to π.  (...) -> (..., bins)"""
-    votes, flat_angles, flat_weights = (
-        np.zeros((angles.size, bins), np.float32),
-        angles.ravel(),
-        weights.ravel(),
-    )
+    votes = np.zeros((angles.size, bins), np.float32)
+    flat_angles, flat_weights = angles.ravel(), weights.ravel()
     for i in range(angles.size):
         position = flat_angles[i] * (bins / (2 * np.pi)) + (bins if flat_angles[i] < 0 else 0)
         lower = min(int(position), bins - 1)

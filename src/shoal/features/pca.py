@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from shoal.arrays import as_rows, float_type, sample_rows
 from shoal.checks import check_choice, check_count
+from shoal.features.eigen import exact_axes
 from shoal.features.scaling import Projection, Scaler, moments
 from shoal.features.subspace import iterate, leading_axes
 from shoal.nn.devices import check_device, resident
-from shoal.threads import limit_threads, map_threads, row_blocks
+from shoal.threads import limit_threads, row_blocks
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000
-SINGLE = float(np.finfo(np.float32).eps)
 SMALL = 1.5e10  # multiplications that the exact solution may take in any case
 
 
@@ -85,9 +85,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self.projection(float_type(X))(X)
 
     def projection(self, dtype: type = np.float32) -> Projection:
-        return Projection(
-            self._centre, (self.components_.T * self._gains).astype(dtype), self.device
-        )
+        matrix = (self.components_.T * self._gains).astype(dtype)
+        return Projection(self._centre, matrix, self.device)
 
     def truncated(self, n_components: int) -> Self:
         """A fitted copy with only the first axes."""
@@ -118,7 +117,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             or side < 2 * (count + SPARE_AXES)
         ):
             precise = self.solver == "exact" or X.size < 2**16
-            squares, axes = _exact(X, self._centre, count, np.float64 if precise else float_type(X))
+            dtype = np.float64 if precise else float_type(X)
+            squares, axes = exact_axes(X, self._centre, count, dtype)
         else:
             with resident():
                 squares, axes, projected = self._iterated(X, count, variance.mean())
@@ -141,7 +141,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         basis = iterate(lambda part: placed(data, part), row_blocks(rows, X.shape[1]), basis)
         short = Projection(scaler, basis, self.device)(X)
         identity = Scaler(np.zeros(short.shape[1]), np.ones(short.shape[1]))
-        squares, turn = _exact(short, identity, count, np.float64, noise=1e-11)
+        squares, turn = exact_axes(short, identity, count, np.float64, noise=1e-11)
         projected = Projection(identity, (turn * unit).astype(np.float32))(short)
         with limit_threads(1):
             return squares * unit**2, basis @ turn, projected
@@ -163,40 +163,3 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags: Any = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _exact(
-    X: np.ndarray, centre: Scaler, count: int, dtype: type, noise: float = 1e-14
-) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of squares (count,) along the leading axes (D, count).
-
-    They are the eigenpairs of XᵀX, whose blocks are multiplied in `dtype`, or come from the smaller
-    XXᵀ when there are few rows. An eigenvalue that rounding could explain is zero, as is its axis.
-    """
-    rows, wide = np.arange(len(X)), len(X) < X.shape[1]
-    unit = 2.0 ** np.frexp(np.abs(X[:: len(X) // 16 + 1] - centre.mean).max())[1]
-    scaler = Scaler(centre.mean, centre.scale / unit)  # keeps products within float32's range
-
-    def scatter(part: np.ndarray) -> np.ndarray:
-        x = scaler(X, part, dtype)
-        return x.T @ x
-
-    if not wide:
-        matrix = sum(map_threads(scatter, row_blocks(rows, X.shape[1])), np.zeros(1))
-    with limit_threads(1):
-        if wide:
-            x = scaler(X, rows, np.float64)
-            matrix = x @ x.T
-        squares, vectors = np.linalg.eigh(matrix)
-        squares, vectors = squares[::-1][:count], vectors[:, ::-1][:, :count]
-        floor = np.full(len(squares), noise * squares[0])
-        if X.dtype == np.float32:  # rounded input varies a little, the more so far from 0
-            offset = np.square(centre.mean / unit)
-            floor += len(X) * SINGLE**2 * (offset.max() if wide else offset @ vectors**2)
-        if dtype is np.float32 and not wide:
-            floor += 16 * SINGLE * np.diag(matrix) @ vectors**2
-        squares, vectors = squares[squares > floor], vectors[:, squares > floor]
-        found = x.T @ (vectors / np.sqrt(squares)) if wide else vectors
-    sums, axes = np.zeros(count), np.zeros((X.shape[1], count))
-    sums[: len(squares)], axes[:, : len(squares)] = squares * unit**2, found
-    return sums, axes

@@ -76,7 +76,7 @@ class Projection:
     device: str = "cpu"
 
     def __call__(self, X: Array) -> Array:
-        if not isinstance(X, np.ndarray):  # a batch, on the device that `on` moved this to
+        if not on_host(X):  # a batch, on the device that `on` moved this to
             return product((X - self.scaler.mean) * self.scaler.scale, self.matrix)
         out = np.empty((len(X), self.matrix.shape[1]), self.matrix.dtype)
         (data, scaler), matrix = self.scaler.placed(X, self.device), put(self.matrix, self.device)

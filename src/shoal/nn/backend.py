@@ -19,6 +19,7 @@ from shoal.nn.devices import Replay
 from shoal.threads import divide
 
 Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
+Loss: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 # The least work that repays waking a thread: multiplications in a product, values in a loop.
 THREAD_PRODUCTS, THREAD_VALUES = 2**23, 2**17
@@ -45,7 +46,7 @@ def beside(values: Any, x: Array) -> Array:
 
 
 def to_numpy(x: Array) -> np.ndarray:
-    return x if isinstance(x, np.ndarray) else x.cpu().numpy()
+    return x if on_host(x) else x.cpu().numpy()
 
 
 def generator(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
@@ -55,7 +56,7 @@ def generator(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
 
 def window(pool: Array, start: Array, size: int) -> Array:
     """pool[start : start + size], where on a GPU `start` is known only to the card."""
-    if isinstance(pool, np.ndarray):
+    if on_host(pool):
         return pool[start : start + size]
     return pool[start + namespace(pool).arange(size, device=pool.device)]
 
@@ -64,7 +65,7 @@ def stepper(
     step: Callable[[dict[str, Array]], Array], x: Array
 ) -> Callable[[list[dict[str, np.ndarray]]], Iterator[Array]]:
     """A function that calls `step` on each of some host inputs, moved beside `x` all at once."""
-    if isinstance(x, np.ndarray):
+    if on_host(x):
         return lambda inputs: map(step, inputs)
     replay = Replay(step)
 
@@ -102,7 +103,7 @@ def _matmul(a: Array, b: Array) -> Array:
     """a @ b. NumPy's is divided among threads along its longest side."""
     (height, inner), width = a.shape[-2:], b.shape[-1]
     most = height * inner * width // THREAD_PRODUCTS
-    if not isinstance(a, np.ndarray):
+    if not on_host(a):
         return (a @ b).to(a.dtype)  # the product itself may be in bfloat16
     if most < 2:
         return a @ b
@@ -116,10 +117,23 @@ def _matmul(a: Array, b: Array) -> Array:
     return out
 
 
+def by_rows(loss_of: Loss, scores: Array, y: Array) -> tuple[Array, Array]:
+    """loss_of(scores, y), a mean over rows. Many scores are divided among threads, and used up."""
+    if not on_host(scores) or scores.size < THREAD_VALUES:
+        return loss_of(scores, y)
+
+    def some(rows: slice) -> Array:
+        (loss, dscores), share = loss_of(scores[..., rows, :], y[rows]), len(y[rows]) / len(y)
+        np.multiply(dscores, share, out=scores[..., rows, :])
+        return loss * share
+
+    return reduce(iadd, divide(some, len(y), 2 * scores.size // THREAD_VALUES)), scores
+
+
 def gather(X: Array, rows: Array, mean: Array, scale: Array, out: Array) -> Array:
     """(X[rows] − mean) · scale in one pass, written to the first rows of `out`."""
     out = out[: len(rows)]
-    if isinstance(X, np.ndarray):
+    if on_host(X):
         most = out.size // THREAD_VALUES
         divide(
             lambda part: _gather(X, rows, part.start, mean[part], scale[part], out), len(mean), most
@@ -139,7 +153,7 @@ def _gather(X: Array, rows: Array, start: int, mean: Array, scale: Array, out: A
 
 def gather_pixels(images: Array, rows: Array, ys: Array, xs: Array) -> Array:
     """out[i, y, x] = images[rows[i], ys[i, y], xs[i, x]].  (N, H, W, C) -> (len(rows), H, W, C)"""
-    if not isinstance(images, np.ndarray):
+    if not on_host(images):
         return images[rows[:, None, None], ys.long()[:, :, None], xs.long()[:, None, :]]
     out = np.empty((len(rows), *images.shape[1:]), images.dtype)
     _gather_pixels(images.reshape(*images.shape[:2], -1), rows, ys, xs, out.reshape(*ys.shape, -1))
@@ -181,7 +195,7 @@ def update(formula: Formula, w: Array, dw: Array, state: list[Array], table: Arr
     `state` holds as many of (m, v) as the rule keeps, and `table` has a `Step` in each of M rows.
     """
     arrays = [w, dw, *state, w, w][:4]  # w stands in for what the rule does not keep
-    if isinstance(w, np.ndarray):
+    if on_host(w):
         stored = arrays if w.flags.c_contiguous else [array.mT for array in arrays]
         # Cut along the longer side, as `product` does, so that each thread keeps its own weights.
         lines = (

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from string import digits
 from typing import Any
 
 import numpy as np
 
-from shoal.nn.backend import Array, beside, generator, window
+from shoal.nn.backend import Array, beside, by_rows, generator, window
 from shoal.nn.layers import (
     ACTIVATIONS,
     affine_backward,
@@ -87,10 +87,8 @@ class Network:
         its update.
         """
         scores, caches = self._forward(x, step)
-        if self.objective == "softmax":
-            loss, dscores = softmax_loss(scores, y, self.smoothing)
-        else:
-            loss, dscores = svm_loss(scores, y)
+        softmax = partial(softmax_loss, smoothing=self.smoothing)
+        loss, dscores = by_rows(softmax if self.objective == "softmax" else svm_loss, scores, y)
         grads = self._backward(dscores, caches)
         for name in self.weights if reg else ():
             penalty, dw = l2_penalty(self.params[name], reg)

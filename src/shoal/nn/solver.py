@@ -49,6 +49,15 @@ class Plan:
     keep_best: bool = True  # whether to end with the weights that validated best
 
 
+def empty_history(models: int) -> dict[str, np.ndarray]:
+    """Each model's loss at every step, and its accuracies at every check."""
+    return {name: np.empty((models, 0)) for name in ("loss", "train_accuracy", "val_accuracy")}
+
+
+def _blown_up(losses: np.ndarray, first: np.ndarray) -> np.ndarray:
+    return np.logical_not(np.all(losses < BLOWN_UP * np.maximum(first, 1), axis=1))
+
+
 class Solver:
     """Trains a stack of models in place, and can stop and continue at any step.
 
@@ -64,11 +73,7 @@ class Solver:
         measure: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> None:
         self.model, self.batches, self.plan, self.measure = model, batches, plan, measure
-        models = len(plan.learning_rate)
-        self.step = 0
-        self.history = {
-            name: np.empty((models, 0)) for name in ("loss", "train_accuracy", "val_accuracy")
-        }
+        self.step, self.history = 0, empty_history(len(plan.learning_rate))
         self._moments = {name: self._zeros(name, plan.rule.kept) for name in model.params}
         keeps = measure is not None and plan.keep_best
         self._best = {name: self._zeros(name, 1)[0] for name in model.params if keeps}
@@ -77,23 +82,24 @@ class Solver:
         self, until: int | None = None, on_step: Callable[[int, Array], None] | None = None
     ) -> None:
         """Train up to step `until` (by default the last), or until every model has diverged."""
-        until, per_epoch = self.plan.steps if until is None else until, self.batches.per_epoch
+        until = self.plan.steps if until is None else until
         advance = stepper(self._advance, next(iter(self.model.params.values())))
+        pieces, diverged = [self.history["loss"]] * bool(self.step), self.diverged
         # Values are tested in place of floating-point flags, which some BLAS raise falsely.
         with np.errstate(all="ignore"), crew():
-            while self.step < until:
+            while self.step < until and not diverged.all():
                 steps, losses = range(self.step, min(self.step + WATCH_EVERY, until)), []
                 for loss in advance([self._draw(step) for step in steps]):
                     self.step += 1
                     losses.append(loss)
                     if on_step:
                         on_step(self.step, loss)
-                    if self.step % per_epoch == 0 or self.step == self.plan.steps:
+                    if self.step % self.batches.per_epoch == 0 or self.step == self.plan.steps:
                         self.check()
-                self._record("loss", to_numpy(namespace(loss).stack(losses, axis=1)))
-                if self.diverged.all():
-                    return
-        if self.step == self.plan.steps:
+                pieces.append(to_numpy(namespace(loss).stack(losses, axis=1)))
+                diverged |= _blown_up(pieces[-1], first=pieces[0][:, :1])
+        self.history["loss"] = np.hstack(pieces or [self.history["loss"]], dtype=float)
+        if self.step == self.plan.steps and not diverged.all():
             self.restore_best()
 
     def restore_best(self) -> None:
@@ -105,8 +111,8 @@ class Solver:
         if not self.measure:
             return
         train, val = self.measure()
-        self._record("train_accuracy", train[:, None])
-        self._record("val_accuracy", val[:, None])
+        for name, accuracy in (("train_accuracy", train), ("val_accuracy", val)):
+            self.history[name] = np.column_stack([self.history[name], accuracy])
         for model in np.flatnonzero(val == self.history["val_accuracy"].max(axis=1)):
             for name, best in self._best.items():
                 best[int(model)] = self.model.params[name][int(model)]
@@ -114,13 +120,13 @@ class Solver:
     @property
     def diverged(self) -> np.ndarray:
         """Whether each model's loss has blown up.  (M,)"""
-        loss = self.history["loss"]
-        return np.logical_not(np.all(loss < BLOWN_UP * np.maximum(loss[:, :1], 1), axis=1))
+        return _blown_up(self.history["loss"], first=self.history["loss"][:, :1])
 
     def explain_divergence(self, model: int) -> str:
         rate, reg = self.plan.learning_rate[model], self.plan.reg[model]
         if rate * reg > 1:  # each step multiplies the weights by 1 − rate · reg
-            return f"training diverged: lower reg={reg:g} or learning_rate={rate:g}, " + (
+            return (
+                f"training diverged: lower reg={reg:g} or learning_rate={rate:g}, "
                 "whose product must stay below 1"
             )
         return f"training diverged: lower learning_rate={rate:g}"
@@ -159,9 +165,6 @@ class Solver:
             if name in weights and rule.penalizes:
                 loss = loss + 0.5 * table[:, 1] * squares
         return loss
-
-    def _record(self, name: str, columns: np.ndarray) -> None:
-        self.history[name] = np.hstack([self.history[name], columns])
 
     def _zeros(self, name: str, count: int) -> list[Array]:
         param = self.model.params[name]

@@ -24,11 +24,8 @@ def rate_looks_low(loss: np.ndarray, schedule: Callable[[float], float] = consta
         return False
     travelled = np.cumsum([schedule(t) for t in (np.arange(len(loss)) + 0.5) / len(loss)])
     share = travelled / travelled[-1]
-    start, middle, end = (
-        loss[:3].mean(),
-        loss[abs(share - 0.5) < 0.1].mean(),
-        loss[share > 0.9].mean(),
-    )
+    start, end = loss[:3].mean(), loss[share > 0.9].mean()
+    middle = loss[abs(share - 0.5) < 0.1].mean()
     stuck = abs(start - end) < 0.02 * start and loss.std() < 0.02 * start
     return bool(stuck or (start > end and middle - end > STRAIGHT * (start - middle)))
 

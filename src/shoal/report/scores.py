@@ -1,6 +1,7 @@
 """How good some predictions are."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,9 +16,8 @@ def interval(accuracy: float, count: int) -> tuple[float, float]:
     """Wilson's 95% interval, which stays sensible for few rows and near 100%."""
     centre = accuracy + Z**2 / (2 * count)
     reach = Z * math.sqrt(accuracy * (1 - accuracy) / count + Z**2 / (4 * count**2))
-    return max((centre - reach) / (1 + Z**2 / count), 0), min(
-        (centre + reach) / (1 + Z**2 / count), 1
-    )
+    shrink = 1 + Z**2 / count
+    return max((centre - reach) / shrink, 0), min((centre + reach) / shrink, 1)
 
 
 def interval_text(accuracy: float, count: int) -> str:
@@ -36,13 +36,17 @@ class Scores:
     place: np.ndarray  # how many other classes score at least as high as the true one
 
     @classmethod
-    def of(cls, scores: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> "Scores":
-        """From class scores (N, C). A true class beyond the C known ones is always missed."""
-        known = truth < scores.shape[1]
-        own = scores[np.arange(len(truth)), np.where(known, truth, 0)]
-        own = np.where(known, own, scores.min(axis=1))
-        place = np.sum(scores >= own[:, None], axis=1) - 1
-        return cls(classes, truth, scores.argmax(axis=1), scores.max(axis=1) - own, place)
+    def of(cls, blocks: Iterable[np.ndarray], truth: np.ndarray, classes: np.ndarray) -> "Scores":
+        """From blocks of class scores (n, C). A true class beyond those C is always missed."""
+        found, done = [], 0
+        for scores in blocks:
+            wanted, done = truth[done : done + len(scores)], done + len(scores)
+            known = wanted < scores.shape[1]
+            own = scores[np.arange(len(scores)), np.where(known, wanted, 0)]
+            own = np.where(known, own, scores.min(axis=1))
+            place = np.sum(scores >= own[:, None], axis=1) - 1
+            found.append((scores.argmax(axis=1), scores.max(axis=1) - own, place))
+        return cls(classes, truth, *map(np.concatenate, zip(*found, strict=True)))
 
     @property
     def accuracy(self) -> float:
@@ -64,24 +68,19 @@ class Scores:
         shown = np.sort(np.argsort(2 * right - rows - taken, kind="stable")[:most])
         inside = np.isin(self.truth, shown) & np.isin(self.predicted, shown)
         matrix = np.zeros((len(shown), len(shown)), int)
-        np.add.at(
-            matrix,
-            tuple(np.searchsorted(shown, a[inside]) for a in (self.truth, self.predicted)),
-            1,
-        )
+        cells = tuple(np.searchsorted(shown, a[inside]) for a in (self.truth, self.predicted))
+        np.add.at(matrix, cells, 1)
         return shown, matrix
 
     def as_json(self) -> dict[str, Any]:
         rows, _, right = self.counts
+        many = len(self.classes) >= 2 * TOP  # of fewer, nearly everything is among the best five
         return {
             "rows": len(self.truth),
             "accuracy": self.accuracy,
             "interval": interval(self.accuracy, len(self.truth)),
             "balanced_accuracy": float(np.mean(right[rows > 0] / rows[rows > 0])),
-            # With few classes nearly everything is among the best five.
-            "top5_accuracy": float(np.mean(self.place < TOP))
-            if len(self.classes) >= 2 * TOP
-            else None,
+            "top5_accuracy": float(np.mean(self.place < TOP)) if many else None,
             "per_class": [
                 {
                     "class": name,

@@ -12,7 +12,7 @@ from shoal.report.advice import magnitude
 from shoal.report.page import Picture, Section
 from shoal.report.scores import Scores, interval_text
 from shoal.report.tables import Table
-from shoal.text import settings_text, shortened
+from shoal.text import row_name, settings_text, shortened
 
 MOST_TRIALS, MOST_CLASSES, MOST_CONFUSED, MOST_MISTAKES, MOST_TILES = 30, 100, 20, 15, 50
 
@@ -146,7 +146,7 @@ def confusion_table(scores: Scores) -> Table:
 
 def mistakes_table(scores: Scores, names: Sequence[str] | None) -> Table:
     rows = [
-        (names[i] if names else f"row {i}", *scores.classes[[scores.truth[i], scores.predicted[i]]])
+        (row_name(names, i), *scores.classes[[scores.truth[i], scores.predicted[i]]])
         for i in scores.worst_mistakes(MOST_MISTAKES)
     ]
     return Table(("worst mistakes", "true", "predicted"), rows)

@@ -61,6 +61,6 @@ def configured(model: Model, setting: Mapping[str, Any]) -> Model:
 
 
 def _full_names(model: Model) -> dict[str, str]:
-    """ "pca__whiten" may be written "whiten". A name in several steps means the classifier's."""
+    """One may write whiten for pca__whiten. A name in several steps means the classifier's."""
     full = sorted(model.get_params(), key=lambda name: name.startswith("classifier__"))
     return {name.rpartition("__")[2]: name for name in full} | {name: name for name in full}

@@ -52,9 +52,8 @@ class TrialLog:
         if path.exists() and path.stat().st_size:
             self._read(header)
         else:
-            write_atomically(
-                path, json.dumps(header | {"stack_bytes": stack_bytes}).encode() + b"\n"
-            )
+            header["stack_bytes"] = stack_bytes
+            write_atomically(path, json.dumps(header).encode() + b"\n")
 
     def append(self, records: Iterable[Record], states: Mapping[int, State]) -> None:
         """Store a stack's records, and the states of some of its trials."""
@@ -99,10 +98,8 @@ class TrialLog:
         *lines, torn = content.split(b"\n")  # a kill may have cut the last line short
         try:
             header = json.loads(lines[0])
-            known, newer = (
-                header["format"] == "shoal-sweep",
-                header["format_version"] > FORMAT_VERSION,
-            )
+            known = header["format"] == "shoal-sweep"
+            newer = header["format_version"] > FORMAT_VERSION
         except (ValueError, LookupError, TypeError):
             known = newer = False
         if not known:

@@ -92,9 +92,8 @@ class Sweep(ClassifierMixin, BaseEstimator):
         budget = int(self.stack_bytes or default_budget(models))
         with TemporaryDirectory(prefix="shoal-") as scratch, resident():
             identity = self._identity(models, folds) if self.log else {}
-            identity |= (
-                {"stack_bytes": budget} if self.stack_bytes else {}
-            )  # or else the logged one holds
+            if self.stack_bytes:  # or else the logged one holds
+                identity["stack_bytes"] = budget
             log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
             race = Race(models, folds, self, ends, log, Workers(self.n_jobs))
             try:

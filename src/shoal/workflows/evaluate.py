@@ -12,7 +12,7 @@ from shoal.data.splits import row_digests
 from shoal.data.survey import DISTINCT_FROM, check_values
 from shoal.estimators import Model
 from shoal.report.scores import Scores
-from shoal.text import listing
+from shoal.text import listing, row_name
 from shoal.workflows.provenance import provenance
 
 MOST_CONFUSED, MOST_MISTAKES = 1000, 100  # in JSON
@@ -41,24 +41,15 @@ class Evaluation:
         shown, matrix = scores.confusion(MOST_CONFUSED)
         mistakes = [
             {
-                "input": names[i] if names else f"row {i}",
+                "input": row_name(names, i),
                 "label": scores.classes[scores.truth[i]],
                 "predicted": scores.classes[scores.predicted[i]],
             }
             for i in scores.worst_mistakes(MOST_MISTAKES)
         ]
         confusion = {"classes": scores.classes[shown].tolist(), "counts": matrix.tolist()}
-        return (
-            scores.as_json()
-            | {"confusion": confusion, "mistakes": mistakes}
-            | provenance(self.data)
-        )
-
-
-def options_for(model: Model) -> Options:
-    """How to read data for a trained model."""
-    columns, label = tuple(getattr(model, "feature_names_in_", ())), getattr(model, "label_", None)
-    return Options(shape=model.input_shape_, columns=columns, trained_label=label)
+        details = {"confusion": confusion, "mistakes": mistakes}
+        return scores.as_json() | details | provenance(self.data)
 
 
 def evaluate(model: Model, source: str, options: Options) -> Evaluation:
@@ -76,11 +67,10 @@ def evaluate(model: Model, source: str, options: Options) -> Evaluation:
         raise ValueError(f"{data.name} has classes that the model lacks: {listing(unknown, 20)}")
     names = data.sources.get(part)
     if rows is not None:
-        names = [names[i] if names else f"row {i}" for i in rows]
+        names = [row_name(names, i) for i in rows]
     notes = (*data.notes, note) if note else data.notes
-    data = Dataset(
-        data.name, data.classes, X, y, sources={"train": names} if names else {}, notes=notes
-    )
+    sources = {"train": names} if names else {}
+    data = Dataset(data.name, data.classes, X, y, sources=sources, notes=notes)
     return Evaluation(data, score(model, data, "train"))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,23 +11,31 @@ from shoal.data.folders import is_photo
 from shoal.data.images import Photo
 from shoal.data.load import resized
 from shoal.data.names import files_under, part_named
-from shoal.data.photos import decode_together
+from shoal.data.options import Options
+from shoal.data.survey import check_finite
 from shoal.estimators import KNNClassifier, Model
 from shoal.text import listing
 from shoal.threads import blocks
-from shoal.workflows.evaluate import options_for
 
-BATCH_VALUES = 2**24
+BATCH_VALUES, BATCH_ROWS = 2**24, 2**16
 
 Batch = tuple[Sequence[str], np.ndarray]
 Complain = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Prediction:
-    input: str
-    labels: list[Any]  # the best first
-    scores: list[float]
+class Predictions:
+    """For each of some inputs, its best classes and their scores, the best first."""
+
+    inputs: Sequence[str]
+    classes: np.ndarray  # (N, top) indices into the model's classes
+    scores: np.ndarray  # (N, top)
+
+
+def options_for(model: Model) -> Options:
+    """How to read data for a trained model."""
+    columns, label = tuple(getattr(model, "feature_names_in_", ())), getattr(model, "label_", None)
+    return Options(shape=model.input_shape_, columns=columns, trained_label=label)
 
 
 def score_kind(model: Model) -> str:
@@ -39,17 +46,21 @@ def score_kind(model: Model) -> str:
 
 def predict(
     model: Model, inputs: Sequence[Path], top: int, complain: Complain
-) -> Iterator[Prediction]:
+) -> Iterator[Predictions]:
     """`complain` hears of each photo that cannot be read; the rest are still predicted."""
     if missing := [str(path) for path in inputs if not path.exists()]:
         raise FileNotFoundError(f"there is no {listing(missing)}")
     for names, X in _batches(model, inputs, complain):
-        scores = model.row_scores(X)
-        order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
-        if score_kind(model) != "margin":
-            scores = model.classifier_.probabilities(scores)
-        labels, best = model.classes_[order].tolist(), np.take_along_axis(scores, order, 1).tolist()
-        yield from map(Prediction, names, labels, best)
+        done = 0
+        for scores in model.row_scores(X):
+            some, done = names[done : done + len(scores)], done + len(scores)
+            if top == 1:
+                best = scores.argmax(axis=1, keepdims=True)
+            else:
+                best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+            if score_kind(model) != "margin":
+                scores = model.classifier_.probabilities(scores)
+            yield Predictions(some, best, np.take_along_axis(scores, best, 1))
 
 
 def _batches(model: Model, inputs: Sequence[Path], complain: Complain) -> Iterator[Batch]:
@@ -69,19 +80,14 @@ def _batches(model: Model, inputs: Sequence[Path], complain: Complain) -> Iterat
     yield from _photo_batches(model, photos, photos, complain)
 
 
-def _rows_per_batch(model: Model) -> int:
-    return BATCH_VALUES // max(model.n_features_in_, 4 * len(model.classes_))
-
-
 def _photo_batches(
     model: Model, photos: Sequence[Photo], names: Sequence[str], complain: Complain
 ) -> Iterator[Batch]:
-    for block in blocks(len(photos), _rows_per_batch(model)):
-        X, failures = decode_together(photos[block], *model.photo_format())
+    for positions, X, failures in model.decoded(photos):
         for i, reason in failures.items():
-            complain(f"cannot read {names[block][i]} ({reason})")
-        if kept := [i for i in range(len(X)) if i not in failures]:
-            yield [names[block.start + i] for i in kept], X[kept]
+            complain(f"cannot read {names[i]} ({reason})")
+        if kept := [names[i] for i in positions if i not in failures]:
+            yield kept, X[[i not in failures for i in positions]]
 
 
 def _table(model: Model, path: Path, complain: Complain) -> Iterator[Batch]:
@@ -100,14 +106,11 @@ def _array(model: Model, path: Path) -> Iterator[Batch]:
         if len(keys) != 1:
             raise ValueError(f"{path} holds {listing(list(arrays))}; name the inputs X or x_test")
         X = arrays[keys[0]]()
-    shape = model.input_shape_
-    X = np.atleast_1d(X)
+    X, shape, file = np.atleast_1d(X), model.input_shape_, path.name
     X = X[None] if X.shape in (shape, shape[:2]) and X.size == model.n_features_in_ else X
-    for block in blocks(len(X), _rows_per_batch(model)):
-        rows, names = npy.as_inputs(X[block]), [f"{path.name}:{i}" for i in range(len(X))[block]]
-        if not (finite := np.isfinite(rows).reshape(len(rows), -1).all(axis=1)).all():
-            raise ValueError(f"{names[finite.argmin()]} contains NaN or infinity; mend or drop it")
-        other_size = (
-            len(shape) > 1 and rows.ndim == 4 and shape not in (rows.shape[1:], rows.shape[1:3])
-        )
+    for block in blocks(len(X), min(BATCH_VALUES // model.n_features_in_, BATCH_ROWS)):
+        rows, names = npy.as_inputs(X[block]), [f"{file}:{i}" for i in range(len(X))[block]]
+        check_finite(rows, names.__getitem__)
+        images = len(shape) > 1 and rows.ndim == 4
+        other_size = images and shape not in (rows.shape[1:], rows.shape[1:3])
         yield names, resized(rows, shape) if other_size else rows

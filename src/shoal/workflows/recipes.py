@@ -116,9 +116,8 @@ class Problem:
         return max(round(scaled), math.ceil(200 / max(self.rows // batch, 1)))
 
     def batch(self, full: int) -> int:
-        return min(
-            full, max(64, self.rows // 1280 * 64 if self.rows > 20_000 else self.rows // 5000 * 64)
-        )
+        multiple = self.rows // (1280 if self.rows > 20_000 else 5000)
+        return min(full, 64 * max(multiple, 1))
 
 
 def ladder(problem: Problem, models: Sequence[str], features: str | None) -> list[Recipe]:
@@ -220,13 +219,12 @@ def _width(problem: Problem, model: Model) -> int:
 
 def _knn_grid(problem: Problem, features: str) -> dict[str, Any]:
     small = problem.rows * math.prod(problem.shape) < 1e7
-    metrics = ["l2", "cosine", "l1"][: 1 if problem.effort == "quick" else 2]
-    metrics += ["l1"] * (problem.effort == "thorough" or (small and problem.effort != "quick"))
+    count = {"quick": 1, "standard": 3 if small else 2, "thorough": 3}[problem.effort]
+    pixels = features == "pixels" and problem.is_image
     return {
         "n_neighbors": [k for k in KS if k == 1 or k <= problem.rows // 8],
-        "metric": metrics,
-        "weights": ["uniform", "distance"]
-        + ["exp"] * (features != "pixels" or not problem.is_image),
+        "metric": ["l2", "cosine", "l1"][:count],
+        "weights": ["uniform", "distance"] if pixels else ["uniform", "distance", "exp"],
     }
 
 

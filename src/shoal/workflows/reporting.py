@@ -1,4 +1,7 @@
-"""A run as a table and as a page."""
+"""A run or an evaluation, as tables and as a page."""
+
+from dataclasses import replace
+from pathlib import Path
 
 from shoal.data.folders import is_photo
 from shoal.data.survey import class_counts
@@ -8,6 +11,7 @@ from shoal.report.page import Section, render
 from shoal.report.scores import interval_text
 from shoal.report.tables import Table
 from shoal.text import install_extra, settings_text
+from shoal.workflows.evaluate import Evaluation
 from shoal.workflows.results import Result, Run
 
 POOR = 0.85  # validation accuracy on photos
@@ -78,3 +82,16 @@ def run_page(run: Run) -> str:
         *(model_section(result, curves=result is charted) for result in run.results),
     ]
     return render(f"shoal: {data.name}", f"{data!r}. {class_counts(data)} Seed {run.seed}.", parts)
+
+
+def evaluation_tables(found: Evaluation) -> list[Table]:
+    tables = sections.summary_table, sections.class_table, sections.confusion_table
+    mistakes = sections.mistakes_table(found.scores, found.data.sources.get("train"))
+    return [*(table(found.scores) for table in tables), mistakes]
+
+
+def evaluation_page(found: Evaluation, model: Path) -> str:
+    data, scores = found.data, found.scores
+    section = sections.mistakes_section("Results", scores, data.X_train, data.sources.get("train"))
+    lead = f"The model {model}, on {len(scores.truth):,} rows."
+    return render(f"shoal: {data.name}", lead, [replace(section, advice=data.notes)])

@@ -75,9 +75,8 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
     for recipe in recipes:
         if recipe.may_flip:
             recipe = replace(recipe, estimator=clone(recipe.estimator).set_params(flip=flip))
-        result = _fit(
-            data, recipe, validation, search, tasks(f"{recipe.model} on {recipe.features}")
-        )
+        progress = tasks(f"{recipe.model} on {recipe.features}")
+        result = _fit(data, recipe, validation, search, progress)
         seconds = result.fit_seconds + embedding + probing * recipe.may_flip
         results.append(replace(result, fit_seconds=seconds))
     run = Run(data, search.seed, results)
@@ -113,9 +112,7 @@ def _fit(
     if not isinstance(scored.classifier, KNNClassifier):  # which has every training row by heart
         X, labels = validation.arrays[:2]
         some = sample_rows(range(len(X)), TRAIN_ACCURACY_ROWS, search.seed)
-        train_accuracy = float(
-            np.mean(scored.classes_[scored.row_scores(X[some]).argmax(1)] == labels[some])
-        )
+        train_accuracy = float(np.mean(scored.predict(X[some]) == labels[some]))
     history = getattr(scored.classifier_, "history_", {})
     test = score(model, data, "test")
     return Result(recipe, model, ranked_trials(sweep), history, train_accuracy, test, seconds)
@@ -128,9 +125,8 @@ def _embed(data: Dataset, features: object, tasks: Tasks) -> float:
     start, seconds = time.perf_counter(), 0.0
     fitted = clone(features).fit(data.X_train[:1])
     for part, (X, _) in data.parts.items():
-        fitted.fill(
-            X, np.empty((len(X), fitted.width), np.float32), tasks(f"embedding {part} images")
-        )
+        out = np.empty((len(X), fitted.width), np.float32)
+        fitted.fill(X, out, tasks(f"embedding {part} images"))
         seconds = seconds if part == "test" else time.perf_counter() - start
     return seconds
 
