@@ -12,10 +12,12 @@ from statistics import mean
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks import accuracy, footprint, gpu, loading, pictures, speed, wide
+from benchmarks import accuracy, commands, footprint, gpu, loading, pictures, scale, speed, wide
 from benchmarks.contest import Contest, duration, hold, warm
 from benchmarks.page import describe_machine, publish
 from shoal import load_data
+
+SHORT_JOB = 20  # seconds, below which a whole job runs three times
 
 
 class Bench:
@@ -43,15 +45,12 @@ class Bench:
         part = replace(data, X_train=data.X_train[:2400], y_train=data.y_train[:2400])
         keys = [key for key in table if self.wanted(key)]
         # T2 and T3 have the same slow peer, which is timed once for both.
-        for group in [[k] for k in keys if k not in ("T2", "T3")] + [
-            [k for k in keys if k in ("T2", "T3")]
-        ]:
+        together = [key for key in keys if key in ("T2", "T3")]
+        for group in filter(None, [*([key] for key in keys if key not in together), together]):
             for key in group:
                 warm(table[key][0](part))
-            if group:
-                self.contests(
-                    {key: table[key][1] for key in group}, [table[key][0](data) for key in group]
-                )
+            contests = [table[key][0](data) for key in group]
+            self.contests({key: table[key][1] for key in group}, contests)
         for key, (build, required) in loading.CONTESTS.items():
             if self.wanted(key):
                 with tempfile.TemporaryDirectory() as scratch:
@@ -66,11 +65,30 @@ class Bench:
                 (found,) = hold([contest], self.options.rounds)
             self.publish(key, contest.work, *found.cells, found.remark)
 
+    def commands(self) -> None:
+        for key in filter(self.wanted, commands.CASES):
+            with tempfile.TemporaryDirectory() as scratch:
+                photos = self.folder / "cifar10-jpeg" / "test"
+                contest = commands.contest(key, Path(scratch), self.data, photos)
+                contest.shoal()
+                (found,) = hold([contest], self.options.rounds)
+            self.publish(key, contest.work, *found.cells, found.remark)
+
     def footprint(self) -> None:
         for key, (work, code) in footprint.jobs(self.cifar).items():
             if self.wanted(key):
-                seconds, megabytes, _ = footprint.run(code)
-                self.publish(key, work, duration(seconds), f"{megabytes:,.0f} MB")
+                runs = [footprint.run(code)]
+                runs += [footprint.run(code) for _ in range(2) if runs[0].seconds < SHORT_JOB]
+                self.publish(key, work, *sorted(runs)[len(runs) // 2].cells)
+
+    def scale(self) -> None:
+        for key in filter(self.wanted, scale.JOBS):
+            (work, job), cells = scale.JOBS[key], []
+            for times in (1, 10):
+                with tempfile.TemporaryDirectory() as scratch:
+                    code = job(Path(scratch), self.data, times)
+                    cells += footprint.run(code, Path(scratch)).cells
+            self.publish(key, work, *cells)
 
     def accuracy(self) -> None:
         groups = {key: accuracy.one_net(self.cifar, key) for key in ("C1", "C2", "C3")}
@@ -112,8 +130,8 @@ def main() -> int:
     parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
     bench = Bench(options := parser.parse_args())
     describe_machine(options.write, card=any(row[0] == "G" for row in options.rows))
-    for section in (bench.speed, bench.wide, bench.footprint, bench.accuracy):
-        section()
+    for name in ("speed", "wide", "commands", "footprint", "scale", "accuracy"):
+        getattr(bench, name)()
     if options.write and bench.wanted("images"):
         pictures.draw(bench.data)
     if bench.misses:

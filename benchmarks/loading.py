@@ -1,11 +1,13 @@
-"""Reading photos, beside a plain Pillow loop."""
+"""Reading photos beside a plain Pillow loop, and a table beside pandas."""
 
 from pathlib import Path
 
 import numpy as np
+import pandas
 from joblib.externals.loky import get_reusable_executor
 from PIL import Image
 
+from benchmarks.commands import save
 from benchmarks.contest import Contest
 from shoal import Dataset, load_data
 
@@ -47,4 +49,16 @@ def large(data: Path, scratch: Path) -> Contest:
     return contest("24 JPEG files of 12 megapixels", scratch)
 
 
-CONTESTS = {"L1": (small, 1.5), "L2": (large, 4)}
+def table(data: Path, scratch: Path) -> Contest:
+    X, y = load_data(data / "fashion-mnist").parts["train"]
+    path = scratch / save(scratch, "t.csv", (X[:30_000], y[:30_000]))
+
+    def check(data: Dataset, frame: pandas.DataFrame) -> str:
+        assert np.array_equal(data.X_test, frame.to_numpy()[data.test_rows, :-1])
+        return "shoal also splits, and looks for duplicates"
+
+    peers = {"pandas": lambda: pandas.read_csv(path)}
+    return Contest("A CSV file of 30,000 x 784", lambda: load_data(path), peers, check)
+
+
+CONTESTS = {"L1": (small, 1.5), "L2": (large, 4), "L3": (table, None)}

@@ -1,16 +1,19 @@
-"""What people use today, each written the fast way. Peers get float32 input, ready to use."""
+"""What people use today, each written the fast way. Peers get float32 input, ready to use.
+
+Each imports its own library, so that a script that is timed whole pays for no other.
+"""
 
 from itertools import chain, count, islice, pairwise
+from typing import Any
 
-import faiss
 import numpy as np
-import torch
 
-from shoal.estimators.training import Own, Shared
-from shoal.nn.schedules import linear as linear_schedule
+Tensor = Any
 
 
 def faiss_search(rows: np.ndarray, queries: np.ndarray, k: int, metric: str = "l2") -> np.ndarray:
+    import faiss
+
     if metric == "cosine":
         rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     kind = {"l2": faiss.METRIC_L2, "l1": faiss.METRIC_L1, "cosine": faiss.METRIC_INNER_PRODUCT}
@@ -28,13 +31,15 @@ def numpy_search(rows: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
 
 
 def torch_run(
-    data: tuple[torch.Tensor, ...],
+    data: tuple[Tensor, ...],
     hidden: tuple[int, ...],
     learning_rate: float,
     reg: float,
     epochs: int,
 ) -> float:
     """The course's training in PyTorch, with fused SGD; returns the best validation accuracy."""
+    import torch
+
     X, y, X_val, y_val = data
     torch.manual_seed(0)
     linears = [torch.nn.Linear(a, b) for a, b in pairwise((X.shape[1], *hidden, 10))]
@@ -55,29 +60,32 @@ def torch_run(
             torch.nn.functional.cross_entropy(net(X.index_select(0, rows)), y[rows]).backward()
             optimizer.step()
         decay.step()
-        with torch.no_grad():
-            best = max(best, (net(X_val).argmax(1) == y_val).float().mean().item())
+        best = max(best, torch_accuracy(net, X_val, y_val))
     return best
 
 
 def torch_fit(
-    X: torch.Tensor, y: torch.Tensor, X_test: torch.Tensor, y_test: torch.Tensor, like: Shared
-) -> float:
-    """shoal's default training, with autograd and fused AdamW; returns the test accuracy."""
+    X: Tensor, y: Tensor, hidden: tuple[int, ...], rate: float, batch: int, steps: int
+) -> Any:
+    """shoal's default training, with autograd and fused AdamW; returns the net."""
+    import torch
+
     torch.manual_seed(0)
-    size = like.batch_rows(len(X))
-    steps = like.steps(len(X) // size)
-    linears = [
-        torch.nn.Linear(a, b) for a, b in pairwise((X.shape[1], *like.hidden, int(y.max()) + 1))
-    ]
+    linears = [torch.nn.Linear(a, b) for a, b in pairwise((X.shape[1], *hidden, int(y.max()) + 1))]
     net = torch.nn.Sequential(*[m for layer in linears for m in (layer, torch.nn.ReLU(True))][:-1])
-    rate = Own(None, 1, None, 0, 0, None).rate(like, X.shape[1])
     optimizer = torch.optim.AdamW(net.parameters(), rate, weight_decay=0.05, fused=True)
-    epochs = (torch.randperm(len(X))[: len(X) // size * size].split(size) for _ in count())
+    epochs = (torch.randperm(len(X))[: len(X) // batch * batch].split(batch) for _ in count())
     for step, rows in enumerate(islice(chain.from_iterable(epochs), steps)):
-        optimizer.param_groups[0]["lr"] = rate * linear_schedule((step + 0.5) / steps)
+        done = (step + 0.5) / steps
+        optimizer.param_groups[0]["lr"] = rate * min(done / 0.05, (1 - done) / 0.95)
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(net(X.index_select(0, rows)), y[rows]).backward()
         optimizer.step()
+    return net
+
+
+def torch_accuracy(net: Any, X: Tensor, y: Tensor) -> float:
+    import torch
+
     with torch.no_grad():
-        return (net(X_test).argmax(1) == y_test).float().mean().item()
+        return (net(X).argmax(1) == y).float().mean().item()

@@ -16,7 +16,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 from benchmarks.contest import Contest
-from benchmarks.peers import faiss_search, torch_fit
+from benchmarks.peers import faiss_search, torch_accuracy, torch_fit
 from benchmarks.speed import floats
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier
 
@@ -41,9 +41,8 @@ def digits() -> Labelled:
 
 def enlarged(data: Dataset, n: int) -> Labelled:
     """64 x 64 x 3 mosaics of four photos, labelled by the first."""
-    return np.stack(np.split(data.X_train[: 4 * n], 4), axis=1).reshape(n, 64, 64, 3), data.y_train[
-        :n
-    ]
+    mosaics = np.stack(np.split(data.X_train[: 4 * n], 4), axis=1).reshape(n, 64, 64, 3)
+    return mosaics, data.y_train[:n]
 
 
 def knn(X: np.ndarray, n_queries: int, k: int = 10, metric: str = "l2") -> tuple[Any, ...]:
@@ -76,15 +75,24 @@ def fit(ours: Any, theirs: Any, data: Labelled, with_torch: bool = True) -> tupl
         with warnings.catch_warnings(action="ignore"):
             return theirs.fit(rows[:cut], y[:cut]).score(rows[cut:], y[cut:])
 
-    def check(a: float, b: float) -> str:
-        assert a > b - max(0.02, (len(y) - cut) ** -0.5), (a, b)
-        return f"{a:.1%}, the peer {b:.1%}"
+    def pytorch() -> float:
+        shared, tensors = ours.group_key(), [torch.from_numpy(a) for a in (rows, y)]
+        batch = shared.batch_rows(cut)
+        rate = ours._own.rate(shared, rows.shape[1])
+        settings = shared.hidden, rate, batch, shared.steps(cut // batch)
+        trained = torch_fit(*(tensor[:cut] for tensor in tensors), *settings)
+        return torch_accuracy(trained, *(tensor[cut:] for tensor in tensors))
 
     peers = {} if theirs is None else {"scikit-learn": scikit_learn}
-    if with_torch:
-        tensors = map(torch.from_numpy, (rows[:cut], y[:cut], rows[cut:], y[cut:]))
-        peers["PyTorch"] = partial(torch_fit, *tensors, ours.group_key())
+    peers |= {"PyTorch": pytorch} if with_torch else {}
+    check = partial(as_good, rows=len(y) - cut)
     return lambda: ours.fit(X[:cut], y[:cut]).score(X[cut:], y[cut:]), peers, check
+
+
+def as_good(ours: float, theirs: float, rows: float) -> str:
+    """shoal may be two standard errors less accurate, or two points."""
+    assert ours > theirs - max(0.02, rows**-0.5), (ours, theirs)
+    return f"{ours:.1%}, the peer {theirs:.1%}"
 
 
 def softmax(data: Labelled) -> tuple[Any, ...]:
@@ -184,6 +192,11 @@ CASES: dict[str, tuple[str, Callable[[Dataset], tuple[Any, ...]]]] = {
     "W29": ("PCA, 64 of 384, 100,000 rows", lambda d: pca(clusters(100_000, 384)[0], 64)),
     "W30": ("PCA, 100 of 12,288, 4,000 rows", lambda d: pca(enlarged(d, 4000)[0], 100)),
     "W31": ("W10, with queries near the copies", lambda d: knn(near_duplicates(), 2000)),
+    "W32": ("kNN, L1, 20,000 grey images, 2,000 queries", lambda d: knn(grey(d), 2000, 10, "l1")),
+    "W33": (
+        "kNN, 20,000 x 1,024 random bytes, 2,000 queries",
+        lambda d: knn(np.random.default_rng(0).integers(0, 256, (22_000, 1024), np.uint8), 2000),
+    ),
 }
 
 
