@@ -79,7 +79,11 @@ class Bench:
             if self.wanted(key):
                 runs = [footprint.run(code)]
                 runs += [footprint.run(code) for _ in range(2) if runs[0].seconds < SHORT_JOB]
-                self.publish(key, work, *sorted(runs)[len(runs) // 2].cells)
+                found, required, met = sorted(runs)[len(runs) // 2], "", True
+                if key in footprint.LIMITS:
+                    field, limit, unit = footprint.LIMITS[key]
+                    required, met = f"{limit:,} {unit}", getattr(found, field) < limit
+                self.publish(key, work, *found.cells, required, met=met)
 
     def scale(self) -> None:
         for key in filter(self.wanted, scale.JOBS):

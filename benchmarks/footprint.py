@@ -26,6 +26,13 @@ net = NetClassifier(optimizer="sgd", lr_decay=0.95, epochs={epochs}, batch_size=
 grid = dict(hidden=[50, 80, 100], learning_rate=np.linspace(1e-4, 3e-4, {rates}), reg=[0, 0.2, 0.9])
 Sweep(net, grid).fit(X[:-1000], y[:-1000], X[-1000:], y[-1000:])
 """
+# What the project requires of a job: a field of its `Footprint` must stay below a limit.
+LIMITS = {
+    **dict.fromkeys(("M1", "M2", "M3"), ("megabytes", 1000, "MB")),
+    "M4": ("seconds", 0.3, "s"),
+    "M5": ("seconds", 20, "s"),
+    "M6": ("seconds", 5, "s"),
+}
 
 
 class Footprint(NamedTuple):

@@ -15,7 +15,7 @@ from shoal.threads import blocks, run_threads, thread_count
 
 METRICS = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
 TILE_BOUNDS = 2**22  # bounds that a thread holds at a time
-THREADS_FROM = 2**22  # values compared
+THREADS_FROM = 2**25  # values compared; fewer do not repay starting threads
 
 
 class Neighbors(NamedTuple):
