@@ -134,8 +134,12 @@ def main() -> int:
     parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
     bench = Bench(options := parser.parse_args())
     describe_machine(options.write, card=any(row[0] == "G" for row in options.rows))
-    for name in ("speed", "wide", "commands", "footprint", "scale", "accuracy"):
-        getattr(bench, name)()
+    bench.speed()
+    bench.wide()
+    bench.commands()
+    bench.footprint()
+    bench.scale()
+    bench.accuracy()
     if options.write and bench.wanted("images"):
         pictures.draw(bench.data)
     if bench.misses:

@@ -11,8 +11,8 @@ from shoal.cli.commands import app
 
 def run() -> int:
     """The `shoal` program."""
-    # The imports make a million objects that last. Searching them for garbage, again and again
-    # and once more at exit, would take a fifth of a short run.
+    # The imports make very many objects that last. Searching them for garbage, again and again
+    # and once more at exit, only slows a short run.
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()

@@ -23,9 +23,11 @@ COUNTING_ROWS = 20  # above which a column that counts up by one is taken for ro
 
 
 def read_chunks(path: Path, options: Options) -> Iterator[Chunk]:
+    if path.suffix.lower() != ".parquet":
+        return _csv(path, options)
     from shoal.data.parquet import read_parquet  # Arrow is slow to import
 
-    return read_parquet(path, options) if path.suffix.lower() == ".parquet" else _csv(path, options)
+    return read_parquet(path, options)
 
 
 def read_tables(name: str, paths: Sequence[Path], options: Options) -> Dataset:

@@ -108,7 +108,7 @@ class Model(ClassifierMixin, BaseEstimator):
         """`class_scores` in blocks, for an array whose columns are already in the right order."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
-            return self._scores(self._on_scale(as_rows(self, X)))
+            return self._scores(self._checked(X))
 
     def decoded(
         self, photos: Sequence[Photo]
@@ -133,15 +133,16 @@ class Model(ClassifierMixin, BaseEstimator):
     def _score_blocks(self, X: ArrayLike) -> Iterator[np.ndarray]:
         check_is_fitted(self, "classifier_")
         if (photos := as_photos(X)) is None:
-            yield from self._scores(self._on_scale(as_rows(self, X)))
+            yield from self._scores(self._checked(X))
             return
         for _, images, failures in self.decoded(photos):
             if bad := [f"{photos[i]!s} ({reason})" for i, reason in failures.items()]:
                 raise ValueError(f"cannot read {listing(bad, 20)}")
             yield from self._scores(images.reshape(len(images), -1))
 
-    def _on_scale(self, rows: np.ndarray) -> np.ndarray:
+    def _checked(self, X: ArrayLike) -> np.ndarray:
         """Images from 0 to 1 for a model of 0 to 255, or the reverse, would all get one answer."""
+        rows = as_rows(self, X)
         if len(self.input_shape_) > 1:
             (low, high), given = self.input_range_, float(rows[:256].max())
             faint = rows.dtype.kind == "f" and 0 < given <= 1 and high > 100

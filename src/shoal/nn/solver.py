@@ -84,7 +84,7 @@ class Solver:
         """Train up to step `until` (by default the last), or until every model has diverged."""
         until = self.plan.steps if until is None else until
         advance = stepper(self._advance, next(iter(self.model.params.values())))
-        pieces, diverged = [self.history["loss"]] * bool(self.step), self.diverged
+        pieces, diverged = [self.history["loss"]], self.diverged
         # Values are tested in place of floating-point flags, which some BLAS raise falsely.
         with np.errstate(all="ignore"), crew():
             while self.step < until and not diverged.all():
@@ -97,8 +97,9 @@ class Solver:
                     if self.step % self.batches.per_epoch == 0 or self.step == self.plan.steps:
                         self.check()
                 pieces.append(to_numpy(namespace(loss).stack(losses, axis=1)))
-                diverged |= _blown_up(pieces[-1], first=pieces[0][:, :1])
-        self.history["loss"] = np.hstack(pieces or [self.history["loss"]], dtype=float)
+                first = next(piece for piece in pieces if piece.size)[:, :1]
+                diverged |= _blown_up(pieces[-1], first)
+        self.history["loss"] = np.hstack(pieces)
         if self.step == self.plan.steps and not diverged.all():
             self.restore_best()
 
