@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from benchmarks import footprint
 from shoal.data.load import read_data
-from shoal.data.options import Options
+from shoal.data.readers.options import Options
 
 SEEDS = (0, 1, 2)
 

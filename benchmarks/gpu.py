@@ -8,7 +8,7 @@ from benchmarks.contest import Contest
 from benchmarks.peers import torch_run
 from benchmarks.speed import as_accurate, course_split, course_sweep, floats
 from shoal import Dataset, KNNClassifier
-from shoal.nn.devices import torch_device
+from shoal.compute.devices import torch_device
 
 
 def g1(data: Dataset, device: str = "cuda") -> Contest:

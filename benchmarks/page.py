@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from shoal.threads import thread_count
+from shoal.compute.threads import thread_count
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 

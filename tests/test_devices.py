@@ -21,7 +21,7 @@ from shoal import (
     Sweep,
     save_model,
 )
-from shoal.nn import devices
+from shoal.compute import devices
 from shoal.workflows import recipes
 
 

@@ -8,7 +8,7 @@ import pytest
 import shoal
 
 ORDER = [
-    *("base", "data", "nn", "features", "neighbors", "estimators", "tuning"),
+    *("base", "compute", "inputs", "data", "nn", "features", "neighbors", "estimators", "tuning"),
     *("report", "workflows", "course", "cli"),
 ]
 ROOT = Path(shoal.__file__).parent

@@ -3,8 +3,8 @@ import threading
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from shoal import threads
-from shoal.threads import blocks, limit_threads, map_threads, thread_count
+from shoal.compute import threads
+from shoal.compute.threads import blocks, limit_threads, map_threads, thread_count
 
 
 def blas_threads():

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shoal.compute.threads import limit_threads as limit_threads
     from shoal.data.dataset import Dataset as Dataset
     from shoal.data.load import load_data as load_data
     from shoal.estimators import KNNClassifier as KNNClassifier
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from shoal.features import Patches as Patches
     from shoal.features import Pretrained as Pretrained
     from shoal.nn import check_gradient as check_gradient
-    from shoal.threads import limit_threads as limit_threads
     from shoal.tuning import Sweep as Sweep
 
 __version__ = "0.1.0"
@@ -37,7 +37,7 @@ _HOMES = {
     "Pretrained": "features",
     "Sweep": "tuning",
     "check_gradient": "nn",
-    "limit_threads": "threads",
+    "limit_threads": "compute.threads",
     "load_data": "data.load",
     "load_model": "estimators",
     "save_model": "estimators",

@@ -10,7 +10,7 @@ import pytest
 from helpers import write_idx
 
 from shoal import load_data
-from shoal.data import downloads
+from shoal.data.readers import downloads
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from helpers import COLOURS, labels_by_source, photo, write_photos
 from numpy.testing import assert_array_equal
 
 from shoal import load_data
-from shoal.data import photos
+from shoal.data.readers import photos
 
 RED, GREEN, BLUE = COLOURS.values()
 

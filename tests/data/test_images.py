@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from shoal.data.images import decode, decode_all
+from shoal.inputs.images import decode, decode_all
 
 UPRIGHT = np.zeros((16, 24, 3), np.uint8)
 UPRIGHT[:8, :8], UPRIGHT[8:, :8] = (255, 0, 0), (0, 0, 255)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from shoal import load_data
-from shoal.data import cells
-from shoal.data.sheets import open_sheet
+from shoal.data.readers import cells
+from shoal.data.readers.sheets import open_sheet
 
 X, y = blobs(n=60)
 FRAME = pd.DataFrame(X.round(4), columns=list("abcdef")).assign(label=y)

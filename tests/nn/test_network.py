@@ -3,11 +3,11 @@ import pytest
 from helpers import blobs, line
 from numpy.testing import assert_allclose
 
+from shoal.compute.threads import crew
 from shoal.nn import Network, check_gradient
 from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import LOSSES
 from shoal.nn.network import initial_norms, initial_params
-from shoal.threads import crew
 
 
 def test_the_two_layer_net_gives_the_courses_values(course_values):

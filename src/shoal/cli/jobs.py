@@ -8,18 +8,18 @@ from typing import Any
 
 from shoal.cli.options import Common, Reading
 from shoal.cli.terminal import progress_bars, say, show
+from shoal.compute.devices import check_device, check_room
+from shoal.compute.threads import limit_threads
 from shoal.data.dataset import Dataset
 from shoal.data.load import load_with
-from shoal.data.options import Options
+from shoal.data.readers.options import Options
 from shoal.data.survey import class_counts
 from shoal.estimators import Model, load_model
 from shoal.features import Pretrained
-from shoal.nn.devices import check_device, check_room
 from shoal.progress import Tasks
 from shoal.report import sections
 from shoal.report.page import render
 from shoal.report.tables import Table
-from shoal.threads import limit_threads
 from shoal.tuning.log import LogRefusedError
 from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, reporting

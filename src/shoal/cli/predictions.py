@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from shoal.cli.terminal import say
+from shoal.compute.threads import limit_threads
 from shoal.estimators import load_model
 from shoal.text import cell_text
-from shoal.threads import limit_threads
 from shoal.workflows.outputs import model_file
 from shoal.workflows.predict import Predictions, predict, score_kind
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from shoal import nn
 from shoal.checks import check_count, check_positive
+from shoal.compute.threads import blocks
 from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.nets import FullyConnectedNet
 from shoal.course.optim import configured
@@ -16,7 +17,6 @@ from shoal.course.stacks import StackOfOne, reader
 from shoal.features.scaling import Scaler
 from shoal.nn.batches import Batches
 from shoal.nn.solver import Plan, Trainable
-from shoal.threads import blocks
 
 
 class Solver:

@@ -1,4 +1,1 @@
-"""Data sets: one reader for each format, image decoding, downloads and splits.
-
-Nothing is imported here, so that the processes that decode photos start quickly.
-"""
+"""Labelled rows: reading them, looking them over, and splitting them."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shoal.data.names import natural
+from shoal.data.readers.names import natural
 
 MAX_BYTES = 2**35  # of one array that a file may ask for
 PARTS = ("train", "val", "test")

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from shoal.data import idx, npy, tables
-from shoal.data.cifar import find_cifar, read_cifar
 from shoal.data.dataset import Dataset, check_size, from_labels
-from shoal.data.downloads import SOURCES, download
-from shoal.data.folders import only_folder_in, read_folder
-from shoal.data.names import children
-from shoal.data.options import Options
-from shoal.data.photos import decode_together
+from shoal.data.readers import idx, npy, tables
+from shoal.data.readers.cifar import find_cifar, read_cifar
+from shoal.data.readers.downloads import SOURCES, download
+from shoal.data.readers.folders import only_folder_in, read_folder
+from shoal.data.readers.names import children
+from shoal.data.readers.options import Options
+from shoal.data.readers.photos import decode_together
 from shoal.data.survey import surveyed, with_test_split
 from shoal.progress import Tasks, no_tasks
 from shoal.text import listing

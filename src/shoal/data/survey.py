@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from shoal.compute.threads import row_slices
 from shoal.data.dataset import Dataset
 from shoal.data.splits import copy_ids, split
 from shoal.text import listing, row_name
-from shoal.threads import row_slices
 
 TEST_SHARE = 0.2
 DISTINCT_FROM = 48  # features; narrower rows can be equal by chance, and are no sign of a copy

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from shoal.arrays import as_rows
+from shoal.compute.devices import resident
+from shoal.compute.threads import blocks
 from shoal.estimators.examples import Examples, checked_examples
-from shoal.nn.devices import resident
+from shoal.inputs.arrays import as_rows
 from shoal.nn.solver import State
 from shoal.progress import Progress, silent
-from shoal.threads import blocks
 
 BATCH_SCORES = 2**22  # held at a time, where only the best class of each row is wanted
 

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
-from shoal.arrays import as_rows
 from shoal.features.augment import Jitter
+from shoal.inputs.arrays import as_rows
 
 MAX_CLASSES = 50_000
 

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from shoal.arrays import sample_rows
+from shoal.compute.devices import put
 from shoal.estimators.examples import Examples
 from shoal.features.scaling import Scaler
+from shoal.inputs.arrays import sample_rows
 from shoal.nn.backend import Array, generator, namespace
 from shoal.nn.batches import Batches, Draw
-from shoal.nn.devices import put
 from shoal.nn.losses import one_hot
 
 SAMPLE_ROWS = 1000  # on which training accuracy is measured

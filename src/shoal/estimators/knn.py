@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal.checks import check_choice, check_count, check_positive
+from shoal.compute.devices import check_device
+from shoal.compute.threads import blocks
 from shoal.estimators.base import Classifier, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.neighbors import METRICS, WEIGHTS, Index, Neighbors, vote
-from shoal.nn.devices import check_device
 from shoal.nn.solver import State
-from shoal.threads import blocks
 
 BATCH_VALUES = 2**22  # neighbours and votes held at a time
 

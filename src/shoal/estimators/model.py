@@ -11,10 +11,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from shoal.arrays import as_rows, float_type
 from shoal.checks import check_count, check_flag, check_range
-from shoal.data.images import Photo
-from shoal.data.photos import as_photos, decode_together
+from shoal.compute.threads import blocks
+from shoal.data.readers.photos import as_photos, decode_together
 from shoal.estimators.base import BATCH_SCORES, Classifier
 from shoal.estimators.examples import Examples, checked_examples
 from shoal.estimators.nets import GradientClassifier, margins
@@ -22,8 +21,9 @@ from shoal.features import PCA
 from shoal.features.augment import Jitter
 from shoal.features.base import ImageFeatures, image_shape
 from shoal.features.extractor import Extractor
+from shoal.inputs.arrays import as_rows, float_type
+from shoal.inputs.images import Photo
 from shoal.text import listing
-from shoal.threads import blocks
 
 BATCH_FEATURES = 2**25  # held at a time in prediction
 

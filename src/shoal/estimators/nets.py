@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from shoal.arrays import float_type
 from shoal.checks import check_choice, check_count, check_flag, check_positive, check_range
+from shoal.compute.devices import check_device, check_room
 from shoal.estimators.base import Classifier, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.estimators.training import Own, Shared, scores, train_linear, train_stack
 from shoal.features.scaling import SCALINGS, Scaler
+from shoal.inputs.arrays import float_type
 from shoal.nn import Network
-from shoal.nn.devices import check_device, check_room
 from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import LOSSES, softmax
 from shoal.nn.schedules import SCHEDULES

@@ -7,19 +7,19 @@ from itertools import pairwise
 
 import numpy as np
 
+from shoal.compute.devices import products_in, put
+from shoal.compute.threads import blocks, limit_threads, map_threads, row_blocks
 from shoal.estimators.base import BATCH_SCORES, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.estimators.feed import Feed
 from shoal.features.scaling import Scaler
 from shoal.nn import DivergenceError, Network, Solver
 from shoal.nn.backend import Array, like, on_host, to_numpy
-from shoal.nn.devices import products_in, put
 from shoal.nn.lbfgs import fit_lbfgs
 from shoal.nn.network import Params, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import Plan, State, empty_history
 from shoal.nn.updates import RULES
-from shoal.threads import blocks, limit_threads, map_threads, row_blocks
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 LEAST_STRETCH = 10  # steps; a score after fewer says nothing

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from shoal.compute.threads import divide
 from shoal.features.base import image_shape
 from shoal.features.extractor import Extractor
 from shoal.nn.backend import Array, gather_pixels, on_host
-from shoal.threads import divide
 
 THREAD_IMAGES = 32  # the fewest that repay waking a thread
 

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from shoal.arrays import as_rows
-from shoal.threads import blocks, run_threads
+from shoal.compute.threads import blocks, run_threads
+from shoal.inputs.arrays import as_rows
 
 BLOCK_PIXELS = 2**16  # that a thread describes at a time
 

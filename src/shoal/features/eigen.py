@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from shoal.compute.threads import limit_threads, map_threads, row_blocks
 from shoal.features.scaling import Scaler
-from shoal.threads import limit_threads, map_threads, row_blocks
 
 SINGLE = float(np.finfo(np.float32).eps)
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from shoal.checks import check_count
-from shoal.compiled import kernel
+from shoal.compute.compiled import kernel
 from shoal.features.base import ImageFeatures, contrast, pool
 
 

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from shoal.checks import check_count
-from shoal.compiled import kernel
+from shoal.compute.compiled import kernel
+from shoal.compute.devices import check_device, put
+from shoal.compute.threads import limit_threads
 from shoal.features.base import ImageFeatures, cell_weights, contrast
 from shoal.nn.backend import Array, to_numpy
-from shoal.nn.devices import check_device, put
-from shoal.threads import limit_threads
 
 PATCHES_PER_FILTER = 100  # sampled for learning
 ROUNDS = 8  # of k-means

@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from shoal.arrays import as_rows, float_type, sample_rows
 from shoal.checks import check_choice, check_count
+from shoal.compute.devices import check_device, resident
+from shoal.compute.threads import limit_threads, row_blocks
 from shoal.features.eigen import exact_axes
 from shoal.features.scaling import Projection, Scaler, moments
 from shoal.features.subspace import iterate, leading_axes
-from shoal.nn.devices import check_device, resident
-from shoal.threads import limit_threads, row_blocks
+from shoal.inputs.arrays import as_rows, float_type, sample_rows
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000

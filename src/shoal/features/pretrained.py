@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from shoal.checks import check_count
+from shoal.compute.devices import check_device, torch_device
+from shoal.compute.threads import blocks, thread_count
 from shoal.data.dataset import fingerprint
-from shoal.data.downloads import cache_folder
+from shoal.data.readers.downloads import cache_folder
 from shoal.features.base import ImageFeatures
-from shoal.nn.devices import check_device, torch_device
 from shoal.progress import Progress, silent
 from shoal.text import install_extra
-from shoal.threads import blocks, thread_count
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 BATCH = 16

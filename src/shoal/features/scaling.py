@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shoal.compiled import kernel
+from shoal.compute.compiled import kernel
+from shoal.compute.devices import put
+from shoal.compute.threads import map_threads, row_blocks, run_threads
 from shoal.nn.backend import Array, beside, gather, namespace, on_host, product, to_numpy
-from shoal.nn.devices import put
-from shoal.threads import map_threads, row_blocks, run_threads
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
 

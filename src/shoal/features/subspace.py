@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import qr
 
+from shoal.compute.threads import blocks, limit_threads, map_threads
 from shoal.nn.backend import Array, beside, on_host, to_numpy
-from shoal.threads import blocks, limit_threads, map_threads
 
 Part = TypeVar("Part")
 

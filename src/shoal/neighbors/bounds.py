@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from shoal.compute.threads import limit_threads
 from shoal.neighbors.euclidean import AXES, AXES_ROWS, EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
 from shoal.neighbors.pooled import RUNS, PooledBound
-from shoal.threads import limit_threads
 
 FEW_QUERIES, FEW_VALUES = 4, 2**17  # so little is quicker to verify in full than to bound
 PROBE_FROM, PROBE_QUERIES, PROBE_ROWS = 2**29, 16, 2048  # a probe pays from so many values

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from shoal.compiled import helper
+from shoal.compute.compiled import helper
 from shoal.neighbors.bytesums import absolute_differences, dot, minus_squared_differences
 
 L2, L1, COSINE = range(3)

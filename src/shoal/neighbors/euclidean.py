@@ -8,10 +8,10 @@ allowance for rounding.
 
 import numpy as np
 
-from shoal.arrays import sample_rows
-from shoal.compiled import kernel
+from shoal.compute.compiled import kernel
+from shoal.compute.threads import row_slices, run_threads
 from shoal.features.subspace import leading_axes, orthonormal
-from shoal.threads import row_slices, run_threads
+from shoal.inputs.arrays import sample_rows
 
 AXES = 126  # with the leftover and the norm, 128 columns
 AXES_ROWS = 2048  # from which the axes are found

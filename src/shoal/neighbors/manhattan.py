@@ -7,7 +7,7 @@ own codes.
 
 import numpy as np
 
-from shoal.compiled import kernel
+from shoal.compute.compiled import kernel
 from shoal.neighbors.bytesums import absolute_differences
 
 SLACK = 1e-6  # covers the rounding of a bound to float32

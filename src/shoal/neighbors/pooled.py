@@ -7,10 +7,10 @@ bound on the sums is a bound on the rows, at 1 / g of the cost.
 
 import numpy as np
 
-from shoal.compiled import kernel
+from shoal.compute.compiled import kernel
+from shoal.compute.threads import row_slices, run_threads
 from shoal.neighbors.euclidean import EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
-from shoal.threads import row_slices, run_threads
 
 RUNS = (8, 4)  # the values of g, the cheaper first
 

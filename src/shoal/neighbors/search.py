@@ -5,13 +5,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from shoal.compute.threads import blocks, run_threads, thread_count
 from shoal.neighbors import distances
 from shoal.neighbors.bounds import PROBE_FROM, Bound, Bounds
 from shoal.neighbors.copies import copies_are_common, earlier_copies
 from shoal.neighbors.device import DeviceShortlist
 from shoal.neighbors.tree import LEAST_ROWS, MOST_WIDTH, TreeShortlist
 from shoal.neighbors.verify import NOBODY, sort_heaps, verify, verify_listed
-from shoal.threads import blocks, run_threads, thread_count
 
 METRICS = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
 TILE_BOUNDS = 2**22  # bounds that a thread holds at a time

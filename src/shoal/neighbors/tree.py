@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from shoal.threads import thread_count
+from shoal.compute.threads import thread_count
 
 MOST_WIDTH = 6
 LEAST_ROWS = 1000  # and as many queries, to repay building the tree

@@ -6,7 +6,7 @@ then by index, so equal distances go to the lower index whatever the order of th
 
 import numpy as np
 
-from shoal.compiled import helper, kernel
+from shoal.compute.compiled import helper, kernel
 from shoal.neighbors.distances import distance
 
 NOBODY = np.iinfo(np.int64).max

@@ -14,9 +14,9 @@ import numpy as np
 from array_api_compat import array_namespace
 from numba.extending import overload, register_jitable
 
-from shoal.compiled import kernel
-from shoal.nn.devices import Replay
-from shoal.threads import divide
+from shoal.compute.compiled import kernel
+from shoal.compute.devices import Replay
+from shoal.compute.threads import divide
 
 Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
 Loss: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
+from shoal.compute.threads import crew
 from shoal.nn.backend import Array, Step, like, namespace, stepper, to_numpy, update
 from shoal.nn.batches import Batches, Draw
 from shoal.nn.schedules import constant
 from shoal.nn.updates import Rule
-from shoal.threads import crew
 
 BLOWN_UP = 1e6  # a loss this many times the first one has diverged
 WATCH_EVERY = 50  # steps between looks at the loss; a look makes a GPU wait

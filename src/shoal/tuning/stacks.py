@@ -9,11 +9,11 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
+from shoal.compute.devices import free_bytes
+from shoal.compute.threads import blocks
 from shoal.estimators import Model
 from shoal.estimators.examples import Examples
 from shoal.estimators.model import copy_input_description
-from shoal.nn.devices import free_bytes
-from shoal.threads import blocks
 from shoal.tuning.folds import Fold
 
 # A small sweep is cut into about this many stacks, so that several workers can help, but not into

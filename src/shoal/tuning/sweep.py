@@ -17,12 +17,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from shoal.checks import check_count
+from shoal.compute.devices import resident
 from shoal.data.dataset import fingerprint
 from shoal.estimators import Model
 from shoal.estimators.base import Classifier
 from shoal.estimators.examples import checked_examples
 from shoal.estimators.model import copy_input_description
-from shoal.nn.devices import resident
 from shoal.progress import Progress, silent
 from shoal.tuning.folds import Fold, make_folds
 from shoal.tuning.grid import Grid, configured, settings_of

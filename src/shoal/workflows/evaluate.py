@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.data.dataset import Dataset
 from shoal.data.load import read_data
-from shoal.data.options import Options
+from shoal.data.readers.options import Options
 from shoal.data.splits import row_digests
 from shoal.data.survey import DISTINCT_FROM, check_values
 from shoal.estimators import Model

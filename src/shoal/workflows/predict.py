@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from shoal.data import npy, tables
-from shoal.data.folders import is_photo
-from shoal.data.images import Photo
+from shoal.compute.threads import blocks
 from shoal.data.load import resized
-from shoal.data.names import files_under, part_named
-from shoal.data.options import Options
+from shoal.data.readers import npy, tables
+from shoal.data.readers.folders import is_photo
+from shoal.data.readers.names import files_under, part_named
+from shoal.data.readers.options import Options
 from shoal.data.survey import check_finite
 from shoal.estimators import KNNClassifier, Model
+from shoal.inputs.images import Photo
 from shoal.text import listing
-from shoal.threads import blocks
 
 BATCH_VALUES, BATCH_ROWS = 2**24, 2**16
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from shoal.data.folders import is_photo
+from shoal.data.readers.folders import is_photo
 from shoal.data.survey import class_counts
 from shoal.nn.schedules import SCHEDULES
 from shoal.report import advice, sections

@@ -13,11 +13,11 @@ from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import KFold
 
-from shoal.arrays import sample_rows
 from shoal.data.dataset import Dataset
 from shoal.data.splits import row_digests, split
 from shoal.estimators import KNNClassifier, Model
 from shoal.features import Pretrained
+from shoal.inputs.arrays import sample_rows
 from shoal.progress import Progress, Tasks, no_tasks
 from shoal.tuning import Sweep
 from shoal.workflows.evaluate import score

@@ -10,11 +10,11 @@ import numpy as np
 from joblib import Parallel, delayed
 from PIL import Image
 
+from shoal.compute.threads import blocks, thread_count
 from shoal.data.dataset import Dataset, check_size, from_labels
-from shoal.data.images import Photo, Size, decode, decode_all
-from shoal.data.options import Options
+from shoal.data.readers.options import Options
+from shoal.inputs.images import Photo, Size, decode, decode_all
 from shoal.text import listing
-from shoal.threads import blocks, thread_count
 
 PROCESSES_FROM = 4000  # small files keep threads waiting for the GIL; processes take time to start
 PEEK = 12  # photos whose size decides whether all are resized

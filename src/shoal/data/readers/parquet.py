@@ -10,9 +10,9 @@ import pyarrow
 import pyarrow.parquet
 from pyarrow import types
 
-from shoal.data.chunks import Chunk, Roles
-from shoal.data.images import Photo
-from shoal.data.options import Options
+from shoal.data.readers.chunks import Chunk, Roles
+from shoal.data.readers.options import Options
+from shoal.inputs.images import Photo
 
 CHUNK_VALUES, MOST_ROWS = 2**21, 2**13
 

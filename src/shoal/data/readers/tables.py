@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from shoal.data import sheets
-from shoal.data.chunks import Chunk, Roles
 from shoal.data.dataset import Dataset, from_labels
-from shoal.data.names import as_written, part_named
-from shoal.data.options import Options
-from shoal.data.photos import Listing, read_photos
+from shoal.data.readers import sheets
+from shoal.data.readers.chunks import Chunk, Roles
+from shoal.data.readers.names import as_written, part_named
+from shoal.data.readers.options import Options
+from shoal.data.readers.photos import Listing, read_photos
 from shoal.text import listing
 
 SUFFIXES = (*sheets.SUFFIXES, ".parquet")
@@ -25,7 +25,7 @@ COUNTING_ROWS = 20  # above which a column that counts up by one is taken for ro
 def read_chunks(path: Path, options: Options) -> Iterator[Chunk]:
     if path.suffix.lower() != ".parquet":
         return _csv(path, options)
-    from shoal.data.parquet import read_parquet  # Arrow is slow to import
+    from shoal.data.readers.parquet import read_parquet  # Arrow is slow to import
 
     return read_parquet(path, options)
 
@@ -101,7 +101,7 @@ def _row_numbers(X: np.ndarray) -> np.ndarray:
 
 
 def _csv(path: Path, options: Options) -> Iterator[Chunk]:
-    from shoal.data.decimals import Numbers
+    from shoal.data.readers.decimals import Numbers
 
     with sheets.open_sheet(path) as sheet:
         numbered = sheet.header == [str(i) for i in range(len(sheet.header))]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from shoal.compiled import kernel
+from shoal.compute.compiled import kernel
 
 TYPES = [np.float64, np.float32, np.uint8]
 MAX_FEATURES = 2**22

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from shoal.data.images import Photo
-from shoal.data.names import IDS, LABELS, column_named, label_column
-from shoal.data.options import Options
+from shoal.data.readers.names import IDS, LABELS, column_named, label_column
+from shoal.data.readers.options import Options
+from shoal.inputs.images import Photo
 from shoal.text import listing
 
 

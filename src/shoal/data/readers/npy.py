@@ -16,8 +16,8 @@ from numpy.lib import format as npy
 
 from shoal.checks import check_choice
 from shoal.data.dataset import Dataset, check_size, from_labels
-from shoal.data.names import PART_WORDS, part_named, words
-from shoal.data.options import Options
+from shoal.data.readers.names import PART_WORDS, part_named, words
+from shoal.data.readers.options import Options
 from shoal.text import listing
 
 ROLES = {

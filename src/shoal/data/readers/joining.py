@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from shoal.data.names import column_named, label_column
-from shoal.data.options import Options
-from shoal.data.sheets import open_sheet
+from shoal.data.readers.names import column_named, label_column
+from shoal.data.readers.options import Options
+from shoal.data.readers.sheets import open_sheet
 from shoal.text import listing
 
 Entry = tuple[str, str]  # a photo's label and its group

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from shoal.data.dataset import Dataset
-from shoal.data.images import SUFFIXES
-from shoal.data.joining import Entry, join
-from shoal.data.names import PART_WORDS, children, files_under, part_named
-from shoal.data.options import Options
-from shoal.data.photos import Listing, read_photos
-from shoal.data.sheets import SUFFIXES as SHEET_SUFFIXES
+from shoal.data.readers.joining import Entry, join
+from shoal.data.readers.names import PART_WORDS, children, files_under, part_named
+from shoal.data.readers.options import Options
+from shoal.data.readers.photos import Listing, read_photos
+from shoal.data.readers.sheets import SUFFIXES as SHEET_SUFFIXES
+from shoal.inputs.images import SUFFIXES
 from shoal.text import listing
 
 Splits = dict[str, list[str]]  # each part's photos, by their paths under the root

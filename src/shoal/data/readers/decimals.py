@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as pc
 
-from shoal.data.cells import Block
-from shoal.data.sheets import Sheet
+from shoal.data.readers.cells import Block
+from shoal.data.readers.sheets import Sheet
 
 FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.+-"}
 SPELLINGS = {",": ".", "\N{MINUS SIGN}": "-", **FULL_WIDTH}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from shoal.data.cells import Block
+    from shoal.data.readers.cells import Block
 
 SUFFIXES = (".csv", ".tsv")
 SEPARATORS = "\t;|,"  # the comma is last, since the others may come with decimal commas
@@ -30,7 +30,7 @@ class Sheet:
 @contextmanager
 def open_sheet(path: Path) -> Iterator[Sheet]:
     """Title rows above the header, and empty rows anywhere, are passed over."""
-    from shoal.data.cells import read_blocks  # Arrow is slow to import
+    from shoal.data.readers.cells import read_blocks  # Arrow is slow to import
 
     with path.open(encoding="utf-8-sig", newline="") as file:
         try:

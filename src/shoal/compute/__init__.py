@@ -1,0 +1,1 @@
+"""Where and how arrays are worked on: threads, compiled loops and devices."""
