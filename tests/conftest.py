@@ -56,3 +56,9 @@ def shoal(capsys, tmp_path, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def sixteen_cores(monkeypatch):
+    """shoal starts threads as on a larger machine."""
+    monkeypatch.setattr("shoal.compute.threads.allowed_threads", lambda: 16)

@@ -1,10 +1,19 @@
+import os
+import subprocess
+import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from shoal.compute import threads
-from shoal.compute.threads import blocks, limit_threads, map_threads, thread_count
+from shoal import KNNClassifier, limit_threads
+from shoal.compute import limits
+from shoal.compute.blocks import blocks
+from shoal.compute.divide import divide, thread_pool
+from shoal.compute.threads import map_threads, stop_if_abandoned, sum_threads, thread_count
 
 
 def blas_threads():
@@ -13,6 +22,15 @@ def blas_threads():
 
 def threads_used():
     return set(map_threads(lambda _: threading.get_ident(), range(50)))
+
+
+class PerThreadBlas(threading.local):
+    """Like MKL, whose limit binds only the thread that sets it."""
+
+    internal_api, num_threads = "mkl", 16
+
+    def set_num_threads(self, count):
+        self.num_threads = count
 
 
 def test_a_limit_binds_blas_and_our_own_threads_and_is_restored_after_an_error():
@@ -25,17 +43,20 @@ def test_a_limit_binds_blas_and_our_own_threads_and_is_restored_after_an_error()
 
 
 def test_a_cpu_quota_binds_blas_and_our_own_threads(monkeypatch):
-    monkeypatch.setattr(threads, "_cores", lambda: 1)
+    monkeypatch.setattr(limits, "usable_cores", lambda: 1)
     assert threads_used() == {threading.get_ident()}
     with limit_threads():
         assert set(blas_threads()) <= {1}
 
 
-def test_a_limit_set_through_threadpoolctl_is_heeded():
-    if not blas_threads():
+def test_a_limit_set_through_threadpoolctl_holds_even_inside_ours():
+    if not (before := blas_threads()):
         pytest.skip("this BLAS has no thread control")
-    with threadpool_limits(1):
-        assert thread_count() == 1
+    with limit_threads(2), threadpool_limits(1):
+        for _ in range(2):
+            assert threads_used() == {threading.get_ident()}
+            assert set(blas_threads()) == {1}
+    assert blas_threads() == before
 
 
 def test_limits_that_end_out_of_order_restore_the_original():
@@ -49,6 +70,91 @@ def test_limits_that_end_out_of_order_restore_the_original():
     assert blas_threads() == before
 
 
+def test_predicting_from_a_pool_of_threads_gives_blas_its_threads_back():
+    X = np.random.default_rng(0).random((600, 300), np.float32)
+    knn, before = KNNClassifier().fit(X, np.arange(600) % 3), blas_threads()
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(knn.predict, [X[:400]] * 24))
+        assert blas_threads() == before
+    assert all(np.array_equal(each, found[0]) for each in found)
+
+
+def test_a_blas_with_a_limit_per_thread_is_limited_in_every_thread(sixteen_cores, monkeypatch):
+    blas = PerThreadBlas()
+    monkeypatch.setattr(limits, "_loaded_blas", lambda: [blas])
+    assert set(map_threads(lambda _: blas.num_threads, range(50))) == {1}
+    with thread_pool():
+        assert divide(lambda _: blas.num_threads, 16, 16) == [1] * 16
+    assert blas.num_threads == 16
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_process_forked_during_predictions_predicts_with_all_its_threads():
+    program = """
+import os, signal, threading, numpy as np, shoal, threadpoolctl
+X = np.random.default_rng(0).random((300, 64), "f4")
+knn = shoal.KNNClassifier().fit(X, np.arange(300) % 3)
+expected = knn.predict(X)
+counts = lambda: [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+before, done = counts(), threading.Event()
+def predict():
+    while not done.is_set():
+        knn.predict(X[:3])
+threads = [threading.Thread(target=predict) for _ in range(3)]
+[thread.start() for thread in threads]
+failed = 0
+for _ in range(40):
+    if (child := os.fork()) == 0:
+        signal.alarm(10)
+        os._exit(not (np.array_equal(knn.predict(X), expected) and counts() == before))
+    if failed := os.waitpid(child, 0)[1]:
+        break
+done.set()
+raise SystemExit(bool(failed))
+"""
+    assert subprocess.run([sys.executable, "-W", "ignore", "-c", program]).returncode == 0
+
+
+def test_nested_work_spreads_over_the_idle_threads_and_no_more(sixteen_cores):
+    threads, enough = set(), threading.Event()
+
+    def inner(item):
+        threads.add(threading.get_ident())
+        if len(threads) > 8:
+            enough.set()
+        assert enough.wait(20)
+        return item
+
+    found = map_threads(lambda i: map_threads(inner, range(40 * i, 40 * i + 40)), range(2))
+    assert found == [[*range(40)], [*range(40, 80)]]
+    assert len(threads) <= 16
+
+
+def test_an_error_stops_the_other_items_and_is_the_one_raised(sixteen_cores):
+    def work(item):
+        if item == 3:
+            raise KeyError(item)
+        while True:
+            stop_if_abandoned()
+            time.sleep(0.001)
+
+    before = threading.active_count()
+    with pytest.raises(KeyError):
+        map_threads(lambda i: map_threads(work, [2 * i + 1, 0]), range(2))
+    assert threading.active_count() == before
+
+
+def test_a_sum_rounds_as_on_one_thread(sixteen_cores):
+    terms = np.random.default_rng(0).lognormal(0, 9, (60, 50)).astype(np.float32)
+
+    def slow_first(i):
+        time.sleep(0.002 * (i % 3 == 0))
+        return terms[i]
+
+    total = sum_threads(slow_first, range(60), np.zeros(50, np.float32))
+    assert np.array_equal(total, sum(terms))
+
+
 @pytest.mark.parametrize(("count", "size"), [(0, 3), (1, 0), (10, 3), (9, 3), (5, 100)])
 def test_blocks_cover_everything_once(count, size):
     parts = [range(count)[block] for block in blocks(count, size)]
@@ -56,19 +162,18 @@ def test_blocks_cover_everything_once(count, size):
     assert all(1 <= len(part) <= max(size, 1) for part in parts)
 
 
-def test_a_crew_returns_the_parts_in_order_and_passes_errors_on():
-    with threads.crew():
-        assert sum(threads.divide(lambda part: [*range(9)[part]], 9, 4), []) == [*range(9)]  # noqa: RUF017
+def test_a_division_returns_the_parts_in_order_and_passes_errors_on():
+    with thread_pool():
+        parts = divide(lambda part: range(9)[part], 9, 4)
+        assert [i for part in parts for i in part] == [*range(9)]
         with pytest.raises(ZeroDivisionError):
-            threads.divide(lambda part: 1 / (9 - part.stop), 9, 4)
+            divide(lambda part: 1 / (9 - part.stop), 9, 4)
 
 
 def test_a_nested_division_never_gets_another_ones_result():
     def inner(outer):
-        return [
-            outer.start + i for part in threads.divide(lambda p: p, 2, 2) for i in range(2)[part]
-        ]
+        return [outer.start + i for part in divide(lambda p: p, 2, 2) for i in range(2)[part]]
 
-    with threads.crew():
-        found = threads.divide(lambda part: inner(part)[: part.stop - part.start], 2, 2)
+    with thread_pool():
+        found = divide(lambda part: inner(part)[: part.stop - part.start], 2, 2)
     assert [i for part in found for i in part] == [0, 1]

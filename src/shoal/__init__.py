@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shoal.compute.threads import limit_threads as limit_threads
+    from shoal.compute.limits import limit_threads as limit_threads
     from shoal.data.dataset import Dataset as Dataset
     from shoal.data.load import load_data as load_data
     from shoal.estimators import KNNClassifier as KNNClassifier
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from shoal.features import ColorHistogram as ColorHistogram
     from shoal.features import Patches as Patches
     from shoal.features import Pretrained as Pretrained
-    from shoal.nn import check_gradient as check_gradient
+    from shoal.nn.gradcheck import check_gradient as check_gradient
     from shoal.tuning import Sweep as Sweep
 
 __version__ = "0.1.0"
@@ -36,8 +36,8 @@ _HOMES = {
     "Patches": "features",
     "Pretrained": "features",
     "Sweep": "tuning",
-    "check_gradient": "nn",
-    "limit_threads": "compute.threads",
+    "check_gradient": "nn.gradcheck",
+    "limit_threads": "compute.limits",
     "load_data": "data.load",
     "load_model": "estimators",
     "save_model": "estimators",

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax
 
-from shoal.nn import check_gradient, layers, losses
+from shoal.nn import layers, losses
+from shoal.nn.gradcheck import check_gradient
 
 rng = np.random.default_rng(0)
 

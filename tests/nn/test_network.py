@@ -3,11 +3,11 @@ import pytest
 from helpers import blobs, line
 from numpy.testing import assert_allclose
 
-from shoal.compute.threads import crew
-from shoal.nn import Network, check_gradient
+from shoal.compute.divide import thread_pool
+from shoal.nn.gradcheck import check_gradient
 from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import LOSSES
-from shoal.nn.network import initial_norms, initial_params
+from shoal.nn.network import Network, initial_norms, initial_params
 
 
 def test_the_two_layer_net_gives_the_courses_values(course_values):
@@ -67,7 +67,7 @@ def test_a_loss_divided_among_threads_is_the_whole_loss(objective):
     x, y = rng.standard_normal((301, 5)), rng.integers(400, size=301)
     network = Network(initial_params((5, 400), [1, 2], seed=0, dtype=float), objective=objective)
     expected, dscores = LOSSES[objective](network.scores(x), y)
-    with crew():
+    with thread_pool():
         loss, grads = network.loss(x, y)
     assert_allclose(loss, expected)
     assert_allclose(grads["W1"], x.T @ dscores, atol=1e-10)

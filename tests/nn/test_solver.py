@@ -5,12 +5,13 @@ import pytest
 from helpers import blobs, line
 from numpy.testing import assert_allclose, assert_array_equal
 
-from shoal.nn import Network, Solver
-from shoal.nn.backend import gather, to_numpy, update
+from shoal.compute.arrays import to_numpy
+from shoal.compute.gather import gather
 from shoal.nn.batches import Batches
-from shoal.nn.network import initial_norms, initial_params
+from shoal.nn.fused import update
+from shoal.nn.network import Network, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES, linear
-from shoal.nn.solver import Plan
+from shoal.nn.solver import Solver, SolverSettings
 from shoal.nn.updates import RULES
 
 X, y = blobs(n=60, spread=1)
@@ -32,16 +33,17 @@ def make_solver(
     batches = Batches(
         lambda draw: (gather(data, draw["rows"], mean, scale, out), draw["y"]),
         y,
-        np.arange(60),
         12,
         0,
     )
-    return Solver(model, batches, Plan(RULES[rule], 20, rates, regs, decays, linear), measure)
+    return Solver(
+        model, batches, SolverSettings(RULES[rule], 20, rates, regs, decays, linear), measure
+    )
 
 
 def trained(*arguments, **options):
     solver = make_solver(*arguments, **options)
-    solver.run()
+    solver.train()
     return solver
 
 
@@ -57,7 +59,7 @@ def test_update_rules_give_the_courses_values(name, rate, keys, course_values):
     w, dw, m = line(-0.4, 0.6, 1, 4, 5), line(-0.6, 0.4, 1, 4, 5), line(0.6, 0.9, 1, 4, 5)
     v = line(0.7, 0.5, 1, 4, 5) if name == "adam" else m.copy()
     rule = RULES[name]
-    update(rule.formula, w, dw, [m, v][: rule.kept], np.array([[rate, 0, *rule.constants(6)]]))
+    update(rule.formula, w, dw, [m, v][: rule.kept], np.array([rule.at_step(6, rate, 0)]))
     for array, key in zip((w, m, v), keys, strict=True):
         if key:
             assert_allclose(array[0], course_values[key], atol=1e-8, rtol=0)
@@ -69,7 +71,7 @@ def test_a_model_in_a_stack_equals_the_same_model_alone(rule, options):
     stack = trained(rule=rule, **options)
     for i, setting in enumerate(SETTINGS):
         alone = trained([setting], rule, **options)
-        assert_allclose(stack.history["loss"][i], alone.history["loss"][0], rtol=1e-10)
+        assert_allclose(stack.history.loss[i], alone.history.loss[0], rtol=1e-10)
         for name, param in alone.model.params.items():
             assert_allclose(stack.model.params[name][i], param[0], atol=1e-8)
 
@@ -83,7 +85,7 @@ def test_the_same_net_trains_alike_on_numpy_and_pytorch(torch, rule, activation,
     options = {"rule": rule, "activation": activation, "objective": objective}
     options["batch_norm"] = activation == "gelu"
     arrays, tensors = trained(**options), trained(convert=torch.asarray, **options)
-    assert_allclose(tensors.history["loss"], arrays.history["loss"], rtol=1e-7)
+    assert_allclose(tensors.history.loss, arrays.history.loss, rtol=1e-7)
     for name, param in tensors.model.params.items():
         assert isinstance(param, torch.Tensor)
         assert_allclose(to_numpy(param), arrays.model.params[name], atol=1e-7)
@@ -93,7 +95,7 @@ def test_the_same_net_trains_alike_on_numpy_and_pytorch(torch, rule, activation,
 def test_training_matches_autograd_and_pytorchs_optimisers(torch, rule):
     rate, reg = 0.01, 0.2
     solver = make_solver([(rate, reg, 1.0, 0.0, 0.3)], rule)
-    solver.plan = replace(solver.plan, schedule=SCHEDULES["constant"])
+    solver.settings = replace(solver.settings, schedule=SCHEDULES["constant"])
     p = {k: torch.tensor(v[0], requires_grad=True) for k, v in solver.model.params.items()}
     groups = [{"params": [p[k]], "weight_decay": reg * k.startswith("W")} for k in p]
     optimizer = {
@@ -114,17 +116,17 @@ def test_training_matches_autograd_and_pytorchs_optimisers(torch, rule):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    solver.run()
-    assert_allclose(solver.history["loss"][0], losses, rtol=1e-9)
+    solver.train()
+    assert_allclose(solver.history.loss[0], losses, rtol=1e-9)
 
 
 def test_a_model_saved_from_one_stack_continues_in_another():
     first = make_solver()
-    first.run(until=7)
+    first.train(until=7)
     second = make_solver(SETTINGS[:0:-1])
     second.restore([first.save(2), first.save(1)])
-    second.run()
-    assert_allclose(second.history["loss"], trained().history["loss"][:0:-1], rtol=1e-10)
+    second.train()
+    assert_allclose(second.history.loss, trained().history.loss[:0:-1], rtol=1e-10)
 
 
 def test_each_model_ends_with_the_weights_of_its_own_best_epoch():
@@ -136,29 +138,31 @@ def test_each_model_ends_with_the_weights_of_its_own_best_epoch():
         return np.zeros(3), next(accuracies)
 
     solver = make_solver(measure=measure)
-    solver.run()
+    solver.train()
     assert_array_equal(solver.model.params["W1"], [seen[0][0], seen[1][1], seen[3][2]])
 
 
 def test_the_rate_decays_after_each_epoch():
     class Slope:
-        params, weights = {"w": np.zeros((1, 1))}, ()
+        params, penalized = {"w": np.zeros((1, 1))}, ()
 
         def loss(self, x, y, step):
             return np.zeros(1), {"w": np.ones((1, 1))}
 
-    Solver(Slope(), make_solver().batches, Plan(RULES["sgd"], 15, [1.0], [0], [0.5])).run()
+    Solver(
+        Slope(), make_solver().batches, SolverSettings(RULES["sgd"], 15, [1.0], [0], [0.5])
+    ).train()
     assert Slope.params["w"].item() == -5 * (1 + 0.5 + 0.25)
 
 
 def test_a_model_diverges_alone_and_a_diverged_stack_stops():
     wild = (1e-1, 5e3, 1.0, 0.0, 0.1)
     stack = trained([SETTINGS[0], wild], "sgd")
-    assert stack.diverged.tolist() == [False, True]
-    assert_allclose(stack.history["loss"][0], trained(SETTINGS[:1], "sgd").history["loss"][0])
+    assert stack.history.diverged.tolist() == [False, True]
+    assert_allclose(stack.history.loss[0], trained(SETTINGS[:1], "sgd").history.loss[0])
     alone = make_solver([wild], "sgd")
-    alone.plan = replace(alone.plan, steps=10**6, schedule=SCHEDULES["constant"])
-    alone.run()
+    alone.settings = replace(alone.settings, steps=10**6, schedule=SCHEDULES["constant"])
+    alone.train()
     assert alone.step <= 50
 
 
@@ -171,9 +175,9 @@ def test_schedules_warm_up_and_fall_to_zero(name):
 
 
 def test_an_epoch_shows_each_row_once_in_a_new_order():
-    batches = Batches(None, y, np.arange(20, 50), 10, seed=0)
+    batches = Batches(None, y[:30], 10, seed=0)
     first, second = (
         np.concatenate([batches.draw(s)["rows"] for s in range(e, e + 3)]) for e in (0, 3)
     )
-    assert sorted(first) == sorted(second) == list(range(20, 50))
+    assert sorted(first) == sorted(second) == list(range(30))
     assert first.tolist() != second.tolist()

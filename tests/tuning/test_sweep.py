@@ -13,7 +13,7 @@ from shoal import PCA, KNNClassifier, LinearClassifier, Model, NetClassifier, Sw
 from shoal.estimators import training
 from shoal.features.scaling import Scaler
 from shoal.neighbors import Index
-from shoal.nn import Solver
+from shoal.nn.solver import Solver
 
 X, y = blobs(n=400, width=12, classes=4, spread=0.6)
 SPLIT = X[:250], y[:250], X[250:], y[250:]
@@ -119,7 +119,7 @@ def test_data_sorted_by_class_is_stratified_unless_contiguous_folds_are_asked_fo
 
 
 def test_halving_continues_the_best_third_and_restarts_none(monkeypatch):
-    steps = spy(monkeypatch, Solver, "_advance")
+    steps = spy(monkeypatch, Solver, "_take_step")
     halved = Sweep(NET, GRID, halving=True).fit(*SPLIT)
     assert sum(len(losses) for _, losses in steps) == 27 * 10 + 9 * 20 + 3 * 60
     results, full = halved.cv_results_, Sweep(NET, GRID).fit(*SPLIT)

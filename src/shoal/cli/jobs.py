@@ -9,7 +9,7 @@ from typing import Any
 from shoal.cli.options import Common, Reading
 from shoal.cli.terminal import progress_bars, say, show
 from shoal.compute.devices import check_device, check_room
-from shoal.compute.threads import limit_threads
+from shoal.compute.limits import limit_threads
 from shoal.data.dataset import Dataset
 from shoal.data.load import load_with
 from shoal.data.readers.options import Options

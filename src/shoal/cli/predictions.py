@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from shoal.cli.terminal import say
-from shoal.compute.threads import limit_threads
+from shoal.compute.limits import limit_threads
 from shoal.estimators import load_model
 from shoal.text import cell_text
 from shoal.workflows.outputs import model_file

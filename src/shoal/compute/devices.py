@@ -5,7 +5,7 @@
 
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
@@ -14,8 +14,6 @@ import numpy as np
 
 from shoal.checks import check_choice
 from shoal.text import install_extra
-
-WARM_UP_STEPS = 3  # that run as usual before a step is recorded as a CUDA graph
 
 _resident: ContextVar[dict[tuple[int, str], Any] | None] = ContextVar("resident", default=None)
 
@@ -107,40 +105,3 @@ def products_in(precision: str, device: str) -> AbstractContextManager[Any]:
     import torch
 
     return torch.autocast(torch_device(device).type, torch.bfloat16, cache_enabled=False)
-
-
-class Replay:
-    """Calls `step` with tensors that keep their addresses, which a CUDA graph needs.
-
-    On CUDA the step is recorded once, and then replayed without Python in between.
-    """
-
-    def __init__(self, step: Callable[[dict[str, Any]], Any]) -> None:
-        self.step, self.calls = step, 0
-        self.inputs: dict[str, Any] = {}
-        self.graph: Any = None
-        self.output: Any = None
-
-    def __call__(self, inputs: dict[str, Any]) -> Any:
-        import torch
-
-        self.inputs = self.inputs or {name: value.clone() for name, value in inputs.items()}
-        for name, value in inputs.items():
-            self.inputs[name].copy_(value)
-        self.calls += 1
-        if not value.is_cuda:
-            return self.step(self.inputs)
-        with torch.cuda.device(value.device):
-            if self.calls <= WARM_UP_STEPS:  # on a side stream, as PyTorch asks
-                main, side = torch.cuda.current_stream(), torch.cuda.Stream()
-                side.wait_stream(main)
-                with torch.cuda.stream(side):
-                    self.output = self.step(self.inputs)
-                main.wait_stream(side)
-                return self.output.clone()
-            if self.graph is None:
-                self.graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
-                    self.output = self.step(self.inputs)
-            self.graph.replay()
-            return self.output.clone()

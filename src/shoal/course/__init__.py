@@ -22,7 +22,7 @@ from shoal.course.nets import FullyConnectedNet, TwoLayerNet
 from shoal.course.optim import adam, rmsprop, sgd, sgd_momentum
 from shoal.course.solver import Solver
 from shoal.estimators import load_model, save_model
-from shoal.nn import check_gradient
+from shoal.nn.gradcheck import check_gradient
 from shoal.nn.layers import (
     leaky_relu_backward,
     leaky_relu_forward,

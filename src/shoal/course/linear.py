@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal.checks import check_count, check_range
+from shoal.compute.products import product
 from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.layers import softmax_loss, svm_loss
 from shoal.course.stacks import StackOfOne, as_model, reader
 from shoal.estimators import LinearClassifier, Model
-from shoal.nn import Solver
-from shoal.nn.backend import product
 from shoal.nn.batches import Batches
 from shoal.nn.losses import l2_penalty
-from shoal.nn.solver import Plan
+from shoal.nn.solver import Solver, SolverSettings
 from shoal.nn.updates import RULES
 
 Loss = tuple[float, np.ndarray]
@@ -76,16 +75,15 @@ class _Linear:
                 print(f"iteration {step - 1} / {num_iters}: loss {losses[0]:f}")
 
         params = {"W": self.W}
-        everyone = np.arange(len(rows))
-        batches = Batches(reader(rows), labels, everyone, batch_size, global_seed(), replace=True)
-        plan = Plan(RULES["sgd"], num_iters, [learning_rate], reg=[0], lr_decay=[1])
-        solver = Solver(StackOfOne(lambda: params, loss), batches, plan)
-        solver.run(on_step=report)
-        if solver.diverged[0]:  # a warning, so that a loop over settings goes on
+        batches = Batches(reader(rows), labels, batch_size, global_seed(), replace=True)
+        settings = SolverSettings(RULES["sgd"], num_iters, [learning_rate], reg=[0], lr_decay=[1])
+        solver = Solver(StackOfOne(lambda: params, loss), batches, settings)
+        solver.train(on_step=report)
+        if solver.history.diverged[0]:  # a warning, so that a loop over settings goes on
             message = f"training diverged: lower learning_rate={learning_rate:g} or reg={reg:g}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
             self.W[:] = 0
-        return solver.history["loss"][0].tolist()
+        return solver.history.loss[0].tolist()
 
     def loss(self, X: ArrayLike, y: ArrayLike, reg: float) -> Loss:
         function = softmax_loss_vectorized if self.objective == "softmax" else svm_loss_vectorized

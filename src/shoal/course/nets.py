@@ -12,8 +12,7 @@ from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.layers import share_dropped
 from shoal.course.stacks import Params, as_model
 from shoal.estimators import Model, NetClassifier
-from shoal.nn import Network
-from shoal.nn.network import initial_norms
+from shoal.nn.network import Network, initial_norms
 
 
 class FullyConnectedNet:
@@ -70,8 +69,7 @@ class FullyConnectedNet:
         """The engine's stack of one, sharing memory with `params` where the precision is right."""
         params = {k: np.asarray(v, dtype)[None] for k, v in (self.params | self.running).items()}
         dropout = np.full((1, 1, 1), self.dropout, dtype) if self.dropout else None
-        penalized = ("W", "b") if self.penalize_bias else ("W",)
-        return Network(params, dropout=dropout, seed=seed, penalized=penalized)
+        return Network(params, dropout=dropout, seed=seed, penalize_bias=self.penalize_bias)
 
     def to_model(self) -> Model:
         """The net as `save_model` stores it. It takes the same input: subtract the same mean."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from shoal.checks import check_choice, check_range
 from shoal.course.arrays import as_floats
-from shoal.nn.backend import Step
 from shoal.nn.updates import RULES, Rule
 
 Config = dict[str, Any]
@@ -49,7 +48,7 @@ def _stepper(name: str) -> Callable[..., tuple[np.ndarray, Config]]:
         state = [config.pop(slots.get(i, ""), np.zeros_like(w)) for i in (0, 1)]
         t = config.pop("t", 0) + 1
         rule, rate = configured(name, config)
-        w, *state = rule.formula(w, dw, state[0], state[1], Step(rate, 0, *rule.constants(t)))
+        w, *state = rule.formula(w, dw, state[0], state[1], rule.at_step(t, rate, reg=0))
         return w, config | {key: state[i] for i, key in slots.items()} | {"t": t}
 
     step.__name__ = step.__qualname__ = name

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shoal import nn
 from shoal.checks import check_count, check_positive
-from shoal.compute.threads import blocks
+from shoal.compute.blocks import blocks
 from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.nets import FullyConnectedNet
 from shoal.course.optim import configured
 from shoal.course.stacks import StackOfOne, reader
 from shoal.features.scaling import Scaler
+from shoal.nn import solver as engine
 from shoal.nn.batches import Batches
-from shoal.nn.solver import Plan, Trainable
+from shoal.nn.solver import SolverSettings, Trainable
 
 
 class Solver:
@@ -63,14 +63,13 @@ class Solver:
     def train(self) -> None:
         own = getattr(self.model.loss, "__func__", None) is FullyConnectedNet.loss
         stack, read, reg = self._own_net() if own else self._any_model()
-        everyone = np.arange(len(self.X_train))
-        batches = Batches(
-            read, self.y_train, everyone, self.batch_size, global_seed(), replace=True
-        )
+        batches = Batches(read, self.y_train, self.batch_size, global_seed(), replace=True)
         rule, rate = configured(self.update_rule, self.optim_config)
-        plan = Plan(rule, self.num_epochs * batches.per_epoch, [rate], [reg], [self.lr_decay])
+        settings = SolverSettings(
+            rule, self.num_epochs * batches.per_epoch, [rate], [reg], [self.lr_decay]
+        )
 
-        def measure() -> tuple[np.ndarray, np.ndarray]:
+        def accuracies() -> tuple[np.ndarray, np.ndarray]:
             train = self.check_accuracy(self.X_train, self.y_train, self.num_train_samples)
             val = self.check_accuracy(self.X_val, self.y_val, self.num_val_samples)
             epoch = f"{solver.step // batches.per_epoch} / {self.num_epochs}"
@@ -79,17 +78,17 @@ class Solver:
 
         def report(step: int, losses: np.ndarray) -> None:
             if (step - 1) % self.print_every == 0:
-                self._say(f"(Iteration {step} / {plan.steps}) loss: {losses[0]:f}")
+                self._say(f"(Iteration {step} / {settings.steps}) loss: {losses[0]:f}")
             if step == 1 and batches.per_epoch > 1:
-                solver.check()
+                solver.check_accuracy()
 
-        solver = nn.Solver(stack, batches, plan, measure)
-        solver.run(on_step=report)
-        self.loss_history += solver.history["loss"][0].tolist()
-        self.train_acc_history += solver.history["train_accuracy"][0].tolist()
-        self.val_acc_history += solver.history["val_accuracy"][0].tolist()
-        self.best_val_acc = float(solver.history["val_accuracy"].max())
-        if solver.diverged[0]:  # a warning, so that a loop over settings goes on
+        solver = engine.Solver(stack, batches, settings, accuracies)
+        solver.train(on_step=report)
+        self.loss_history += solver.history.loss[0].tolist()
+        self.train_acc_history += solver.history.train_accuracy[0].tolist()
+        self.val_acc_history += solver.history.val_accuracy[0].tolist()
+        self.best_val_acc = float(solver.history.val_accuracy.max())
+        if solver.history.diverged[0]:  # a warning, so that a loop over settings goes on
             solver.restore_best()
             warnings.warn(solver.explain_divergence(0), RuntimeWarning, stacklevel=2)
         self.model.params.update({k: v.copy(order="C") for k, v in self.model.params.items()})

@@ -21,7 +21,7 @@ class StackOfOne:
 
     current: Callable[[], Params]  # its parameters, which are read anew for each step
     single_loss: Callable[[np.ndarray, np.ndarray], tuple[float, Mapping[str, Any]]]
-    weights: tuple[str, ...] = ()
+    penalized: tuple[str, ...] = ()
 
     @property
     def params(self) -> Params:

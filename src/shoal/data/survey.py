@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from shoal.compute.threads import row_slices
+from shoal.compute.blocks import row_blocks
 from shoal.data.dataset import Dataset
 from shoal.data.splits import copy_ids, split
 from shoal.text import listing, row_name
@@ -18,7 +18,7 @@ DISTINCT_FROM = 48  # features; narrower rows can be equal by chance, and are no
 
 
 def check_finite(X: np.ndarray, name_of: Callable[[int], str]) -> None:
-    for block in row_slices(len(X), X[0].size) if X.dtype.kind == "f" else ():
+    for block in row_blocks(len(X), X[0].size) if X.dtype.kind == "f" else ():
         if not (finite := np.isfinite(X[block])).all():
             row = block.start + int(finite.argmin()) // X[0].size
             raise ValueError(f"{name_of(row)} contains NaN or infinity; mend or drop it")

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from shoal.compute.blocks import blocks
 from shoal.compute.devices import resident
-from shoal.compute.threads import blocks
 from shoal.estimators.examples import Examples, checked_examples
 from shoal.inputs.arrays import as_rows
 from shoal.nn.solver import State

@@ -4,11 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from shoal.compute.arrays import Array, namespace
 from shoal.compute.devices import put
+from shoal.compute.randomness import generator
 from shoal.estimators.examples import Examples
 from shoal.features.scaling import Scaler
 from shoal.inputs.arrays import sample_rows
-from shoal.nn.backend import Array, generator, namespace
 from shoal.nn.batches import Batches, Draw
 from shoal.nn.losses import one_hot
 
@@ -51,11 +52,11 @@ class Feed:
                 return x, draw["y"]
             return _blended(x, draw["mix"]), _blended(one_hot(draw["y"], like), draw["mix"])
 
-        augment = self._augment if train.jitter or train.mirrored or self.mixup else None
-        return Batches(read, train.y, train.rows, size, self.seed, augment=augment)
+        return Batches(read, train.labels, size, self.seed, augment=self._augment)
 
     def _augment(self, draw: Draw, step: int) -> Draw:
         train, rng, size = self.train, generator(self.seed, "augment", step), len(draw["rows"])
+        draw["rows"] = train.rows[draw["rows"]]
         if train.jitter:
             draw["ys"], draw["xs"] = train.jitter.draw(size, rng)
         elif train.mirrored:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal.checks import check_choice, check_count, check_positive
+from shoal.compute.blocks import blocks
 from shoal.compute.devices import check_device
-from shoal.compute.threads import blocks
 from shoal.estimators.base import Classifier, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.neighbors import METRICS, WEIGHTS, Index, Neighbors, vote

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from shoal.checks import check_count, check_flag, check_range
-from shoal.compute.threads import blocks
+from shoal.compute.blocks import blocks
 from shoal.data.readers.photos import as_photos, decode_together
 from shoal.estimators.base import BATCH_SCORES, Classifier
 from shoal.estimators.examples import Examples, checked_examples

@@ -15,9 +15,9 @@ from shoal.estimators.examples import Examples
 from shoal.estimators.training import Own, Shared, scores, train_linear, train_stack
 from shoal.features.scaling import SCALINGS, Scaler
 from shoal.inputs.arrays import float_type
-from shoal.nn import Network
 from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import LOSSES, softmax
+from shoal.nn.network import Network
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import State
 from shoal.nn.updates import RULES

@@ -7,18 +7,20 @@ from itertools import pairwise
 
 import numpy as np
 
+from shoal.compute.arrays import Array, on_host, to_device_of, to_numpy
+from shoal.compute.blocks import blocks, index_blocks
 from shoal.compute.devices import products_in, put
-from shoal.compute.threads import blocks, limit_threads, map_threads, row_blocks
+from shoal.compute.limits import single_threaded_blas
+from shoal.compute.threads import map_threads
 from shoal.estimators.base import BATCH_SCORES, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.estimators.feed import Feed
 from shoal.features.scaling import Scaler
-from shoal.nn import DivergenceError, Network, Solver
-from shoal.nn.backend import Array, like, on_host, to_numpy
+from shoal.nn.history import History
 from shoal.nn.lbfgs import fit_lbfgs
-from shoal.nn.network import Params, initial_norms, initial_params
+from shoal.nn.network import Network, Params, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
-from shoal.nn.solver import Plan, State, empty_history
+from shoal.nn.solver import Solver, SolverSettings, State
 from shoal.nn.updates import RULES
 
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
@@ -87,10 +89,10 @@ def train_linear(shared: Shared, own: Own, train: Examples, val: Examples | None
     scaler = Scaler.fit(train.X, train.rows, shared.scaling)
     params = initial_params((train.width, len(train.classes)), [0], shared.seed)
     network = Network(params, objective=shared.loss)
-    with limit_threads(1):
+    with single_threaded_blas():
         reg = 1 / len(train) if own.reg is None else own.reg
         losses = fit_lbfgs(network, scaler(train.X, train.rows), train.labels, reg)
-    history = empty_history(1) | {"loss": losses[None]}
+    history = History(1).curves() | {"loss": losses[None]}
     score = np.nan if val is None else _accuracy(network, (val.X, scaler), val)[0]
     return Outcome(score, _final_state(params, history, scaler, 0))
 
@@ -115,12 +117,14 @@ def train_stack(
     params |= initial_norms(shared.hidden, len(owns)) if shared.batch_norm else {}
     params = {name: put(array, shared.device) for name, array in params.items()}
     dropout, smoothing = (
-        like(shares, params["W1"])[:, None, None] if any(shares) else None
+        to_device_of(params["W1"], shares, params["W1"].dtype)[:, None, None]
+        if any(shares)
+        else None
         for shares in zip(*((own.dropout, own.label_smoothing) for own in owns), strict=True)
     )
     network = Network(params, shared.activation, shared.loss, dropout, smoothing, shared.seed)
     batches = feed.batches(shared.batch_rows(len(train)))
-    plan = Plan(
+    plan = SolverSettings(
         RULES[shared.optimizer],
         shared.steps(batches.per_epoch),
         learning_rate=[own.rate(shared, width) for own in owns],
@@ -142,17 +146,17 @@ def train_stack(
     start = solver.step
     end = min(max(round(stretch.until * plan.steps), start + LEAST_STRETCH), plan.steps)
     with products_in(shared.precision, shared.device):
-        solver.run(end, lambda step, _: stretch.progress((step - start) / (end - start)))
+        solver.train(end, lambda step, _: stretch.progress((step - start) / (end - start)))
     accuracies = np.full(len(owns), np.nan) if val is None else accuracy(val)
     return [_outcome(solver, feed.scaler, model, score) for model, score in enumerate(accuracies)]
 
 
 def _outcome(solver: Solver, scaler: Scaler, model: int, score: float) -> Outcome:
-    if solver.diverged[model]:
-        return Outcome(error=DivergenceError(solver.explain_divergence(model)))
-    if solver.step < solver.plan.steps:
+    if solver.history.diverged[model]:
+        return Outcome(error=ValueError(solver.explain_divergence(model)))
+    if solver.step < solver.settings.steps:
         return Outcome(score, solver.save(model), finished=False)
-    return Outcome(score, _final_state(solver.model.params, solver.history, scaler, model))
+    return Outcome(score, _final_state(solver.model.params, solver.history.curves(), scaler, model))
 
 
 def _final_state(params: Params, history: Params, scaler: Scaler, model: int) -> State:
@@ -165,10 +169,10 @@ def scores(network: Network, X: Array, scaler: Scaler, rows: np.ndarray) -> np.n
     """The network's scores for X[rows], a block at a time.  (M, N, C)"""
     params = network.params
     units = (math.prod(array.shape) for name, array in params.items() if name[0] == "b")
-    parts = row_blocks(rows, max(X.shape[1], *units))
+    parts = index_blocks(rows, max(X.shape[1], *units))
 
     def score(part: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
             return to_numpy(network.scores(scaler(X, part, params["W1"].dtype)))
 
-    return np.concatenate(list(map_threads(score, parts, serial=not on_host(X))), axis=1)
+    return np.concatenate(map_threads(score, parts, None if on_host(X) else 1), axis=1)

@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from shoal.compute.threads import divide
+from shoal.compute.arrays import Array, on_host
+from shoal.compute.divide import divide
+from shoal.compute.gather import gather_pixels
 from shoal.features.base import image_shape
 from shoal.features.extractor import Extractor
-from shoal.nn.backend import Array, gather_pixels, on_host
 
 THREAD_IMAGES = 32  # the fewest that repay waking a thread
 

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from shoal.compute.threads import blocks, run_threads
+from shoal.compute.blocks import blocks
+from shoal.compute.threads import map_threads
 from shoal.inputs.arrays import as_rows
 
 BLOCK_PIXELS = 2**16  # that a thread describes at a time
@@ -56,7 +57,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, ABC):
                 out[len(images) :][block] = self.mirror(images[block], features)
 
         parts = blocks(len(images), BLOCK_PIXELS // images[0, ..., 0].size)
-        run_threads(fill_block, parts, serial=getattr(self, "device", "cpu") != "cpu")
+        map_threads(fill_block, parts, None if getattr(self, "device", "cpu") == "cpu" else 1)
 
     def mirror(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
         """The features of the mirror images."""

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from shoal.compute.threads import limit_threads, map_threads, row_blocks
+from shoal.compute.blocks import index_blocks
+from shoal.compute.limits import single_threaded_blas
+from shoal.compute.threads import sum_threads
 from shoal.features.scaling import Scaler
 
 SINGLE = float(np.finfo(np.float32).eps)
@@ -25,8 +27,8 @@ def exact_axes(
         return x.T @ x
 
     if not wide:
-        matrix = sum(map_threads(scatter, row_blocks(rows, X.shape[1])), np.zeros(1))
-    with limit_threads(1):
+        matrix = sum_threads(scatter, index_blocks(rows, X.shape[1]), np.zeros((X.shape[1],) * 2))
+    with single_threaded_blas():
         if wide:
             x = scaler(X, rows, np.float64)
             matrix = x @ x.T

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from shoal.checks import check_count
+from shoal.compute.arrays import Array, to_numpy
 from shoal.compute.compiled import kernel
 from shoal.compute.devices import check_device, put
-from shoal.compute.threads import limit_threads
+from shoal.compute.limits import single_threaded_blas
 from shoal.features.base import ImageFeatures, cell_weights, contrast
-from shoal.nn.backend import Array, to_numpy
 
 PATCHES_PER_FILTER = 100  # sampled for learning
 ROUNDS = 8  # of k-means
@@ -67,7 +67,7 @@ class Patches(ImageFeatures):
         corner = np.zeros(1, np.intp)
         x = self._normalised(np.ascontiguousarray(sample), corner, corner)
         flipped = np.arange(x.shape[1]).reshape(sample.shape[1:])[:, ::-1].ravel()
-        with limit_threads(1):
+        with single_threaded_blas():
             covariance = x.T.astype(np.float64) @ x / len(x)
             variances, axes = np.linalg.eigh((covariance + covariance[flipped][:, flipped]) / 2)
             whiten = ((axes / np.sqrt(variances + WHITENING_FLOOR)) @ axes.T).astype(np.float32)

@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from shoal.checks import check_choice, check_count
+from shoal.compute.blocks import index_blocks
 from shoal.compute.devices import check_device, resident
-from shoal.compute.threads import limit_threads, row_blocks
+from shoal.compute.limits import single_threaded_blas
 from shoal.features.eigen import exact_axes
 from shoal.features.scaling import Projection, Scaler, moments
 from shoal.features.subspace import iterate, leading_axes
@@ -138,12 +139,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         data, placed = scaler.placed(X, self.device)
         sample = placed(data, sample_rows(rows, max(SAMPLE_ROWS, 12 * count), self.random_state))
         basis = leading_axes(sample, count + SPARE_AXES, 2, self.random_state)
-        basis = iterate(lambda part: placed(data, part), row_blocks(rows, X.shape[1]), basis)
+        basis = iterate(lambda part: placed(data, part), index_blocks(rows, X.shape[1]), basis)
         short = Projection(scaler, basis, self.device)(X)
         identity = Scaler(np.zeros(short.shape[1]), np.ones(short.shape[1]))
         squares, turn = exact_axes(short, identity, count, np.float64, noise=1e-11)
         projected = Projection(identity, (turn * unit).astype(np.float32))(short)
-        with limit_threads(1):
+        with single_threaded_blas():
             return squares * unit**2, basis @ turn, projected
 
     @property

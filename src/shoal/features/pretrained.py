@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from shoal.checks import check_count
+from shoal.compute.blocks import blocks
 from shoal.compute.devices import check_device, torch_device
-from shoal.compute.threads import blocks, thread_count
+from shoal.compute.threads import thread_count
 from shoal.data.dataset import fingerprint
 from shoal.data.readers.downloads import cache_folder
 from shoal.features.base import ImageFeatures

@@ -1,15 +1,18 @@
 """Centring and scaling, applied to a few rows at a time so that pixels can stay `uint8`."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from shoal.compute.arrays import Array, namespace, on_host, to_device_of, to_numpy
+from shoal.compute.blocks import index_blocks
 from shoal.compute.compiled import kernel
 from shoal.compute.devices import put
-from shoal.compute.threads import map_threads, row_blocks, run_threads
-from shoal.nn.backend import Array, beside, gather, namespace, on_host, product, to_numpy
+from shoal.compute.gather import gather
+from shoal.compute.products import product
+from shoal.compute.threads import map_threads
+from shoal.lazy import lazy
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
 
@@ -49,7 +52,7 @@ class Scaler:
         """The scaled X[rows], in a new array, by default of float32."""
         xp = namespace(X)
         out = xp.empty((len(rows), X.shape[1]), dtype=dtype or xp.float32, device=X.device)
-        return self.apply(X, beside(rows, X), out)
+        return self.apply(X, to_device_of(X, rows), out)
 
     def on(self, device: str) -> "Scaler":
         return self if device == "cpu" else Scaler(put(self.mean, device), put(self.scale, device))
@@ -61,7 +64,7 @@ class Scaler:
         nothing = Scaler(np.zeros_like(self.mean), np.ones_like(self.scale))
         return put(self(X, np.arange(len(X))), device), nothing.on(device)
 
-    @cached_property
+    @lazy
     def _single(self) -> tuple[Array, Array]:
         xp = namespace(self.mean)
         return xp.astype(self.mean, xp.float32), xp.astype(self.scale, xp.float32)
@@ -84,7 +87,7 @@ class Projection:
         def fill(rows: np.ndarray) -> None:
             out[rows[0] : rows[-1] + 1] = to_numpy(scaler(data, rows, matrix.dtype) @ matrix)
 
-        run_threads(fill, row_blocks(np.arange(len(X)), X.shape[1]), serial=not on_host(data))
+        map_threads(fill, index_blocks(np.arange(len(X)), X.shape[1]), None if on_host(data) else 1)
         return out
 
     def on(self, device: str) -> "Projection":
@@ -106,7 +109,9 @@ def moments(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     constant column has a variance of exactly 0.
     """
     origin = X[rows[0]].astype(np.float64)
-    parts = map_threads(lambda part: _sums(X, part, origin), row_blocks(rows, X.shape[1] // 4 + 1))
+    parts = map_threads(
+        lambda part: _sums(X, part, origin), index_blocks(rows, X.shape[1] // 4 + 1)
+    )
     shift, square = sum(parts, np.zeros((2, X.shape[1]))) / len(rows)
     return origin + shift, np.maximum(square - shift**2, 0)
 

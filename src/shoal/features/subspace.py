@@ -6,15 +6,17 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import qr
 
-from shoal.compute.threads import blocks, limit_threads, map_threads
-from shoal.nn.backend import Array, beside, on_host, to_numpy
+from shoal.compute.arrays import Array, on_host, to_device_of, to_numpy
+from shoal.compute.blocks import blocks
+from shoal.compute.limits import single_threaded_blas
+from shoal.compute.threads import sum_threads
 
 Part = TypeVar("Part")
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
     """An orthonormal basis whose first j columns span the first j given, for each j."""
-    with limit_threads(1):
+    with single_threaded_blas():
         return qr(columns, mode="economic", check_finite=False)[0]
 
 
@@ -26,10 +28,10 @@ def iterate(read: Callable[[Part], Array], parts: Sequence[Part], axes: np.ndarr
 
     def multiply(part: Part) -> np.ndarray:
         x = read(part)
-        return to_numpy((x @ beside(axes, x)).T @ x)
+        return to_numpy((x @ to_device_of(x, axes)).T @ x)
 
-    products = map_threads(multiply, parts, serial=not on_host(read(parts[0])))
-    return orthonormal(sum(products, np.zeros_like(axes.T)).T)
+    most = None if on_host(read(parts[0])) else 1
+    return orthonormal(sum_threads(multiply, parts, np.zeros_like(axes.T), most).T)
 
 
 def leading_axes(sample: Array, count: int, iterations: int, seed: int) -> np.ndarray:

@@ -1,12 +1,13 @@
 """What a bound is, and which one makes a search quickest. Any of them gives the same answer."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from shoal.compute.threads import limit_threads
+from shoal.compute.limits import single_threaded_blas
+from shoal.lazy import lazy
 from shoal.neighbors.euclidean import AXES, AXES_ROWS, EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
 from shoal.neighbors.pooled import RUNS, PooledBound
@@ -90,7 +91,7 @@ class Bounds:
 
         def values(build: Build) -> np.ndarray:
             bound, out = build(rows), np.empty((len(queries), len(rows)), np.float32)
-            with limit_threads(1):
+            with single_threaded_blas():
                 sketch, offsets = bound.prepare(queries)
                 bound.fill(sketch, slice(0, len(rows)), out)
             return (out + offsets[:, None]) / bound.unit
@@ -98,6 +99,6 @@ class Bounds:
         kth = np.sort(values(self._full), axis=1)[:, (k - 1) * len(rows) // n, None]
         return lambda build: float(np.mean(values(build) <= kth))
 
-    @cached_property
+    @lazy
     def _axes(self) -> np.ndarray:
         return EuclideanBound(self.rows, self.metric == "cosine").leading_axes()

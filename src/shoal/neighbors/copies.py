@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shoal.compute.threads import blocks
+from shoal.compute.blocks import blocks
 
 SAMPLE_ROWS = 512
 COMMON = 0.1  # the share of copies in a sample from which counting them all pays

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from shoal.compute.arrays import to_numpy
 from shoal.compute.devices import free_bytes, put
 from shoal.neighbors.euclidean import EuclideanBound, gamma
 from shoal.neighbors.manhattan import ManhattanBound
-from shoal.nn.backend import to_numpy
 
 INT8_WIDTH = 2**14  # up to which a squared distance between pixels fits in an int32
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from shoal.compute.compiled import helper
+from shoal.compute.compiled import inlined
 from shoal.neighbors.bytesums import absolute_differences, dot, minus_squared_differences
 
 L2, L1, COSINE = range(3)
@@ -23,7 +23,7 @@ def _choose_by_type(a: Any, b: Any, metric: Any) -> Any:
     return lambda a, b, metric: exact(a, b, metric)
 
 
-@helper
+@inlined
 def _between_floats(a: np.ndarray, b: np.ndarray, metric: int) -> float:
     total = 0.0
     if metric == L2:
@@ -41,7 +41,7 @@ def _between_floats(a: np.ndarray, b: np.ndarray, metric: int) -> float:
     return total
 
 
-@helper
+@inlined
 def _between_bytes(a: np.ndarray, b: np.ndarray, metric: int) -> float:
     if metric == L2:
         return float(-minus_squared_differences(a, b))
@@ -50,7 +50,7 @@ def _between_bytes(a: np.ndarray, b: np.ndarray, metric: int) -> float:
     return _cosine(float(dot(a, b)), float(dot(a, a)), float(dot(b, b)))
 
 
-@helper
+@inlined
 def _cosine(ab: float, aa: float, bb: float) -> float:
     """1 − cos. A zero row has no direction, and is at distance 1 from everything."""
     return max(1 - ab / np.sqrt(aa * bb), 0.0) if aa * bb > 0 else 1.0

@@ -8,8 +8,9 @@ allowance for rounding.
 
 import numpy as np
 
+from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel
-from shoal.compute.threads import row_slices, run_threads
+from shoal.compute.threads import map_threads
 from shoal.features.subspace import leading_axes, orthonormal
 from shoal.inputs.arrays import sample_rows
 
@@ -66,7 +67,7 @@ class EuclideanBound:
         def fill(part: slice) -> None:
             out[part] = self._sketch(self.rows[part])
 
-        run_threads(fill, row_slices(*self.rows.shape))
+        map_threads(fill, row_blocks(*self.rows.shape))
         return out
 
     def leading_axes(self) -> np.ndarray:

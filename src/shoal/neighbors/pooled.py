@@ -7,8 +7,9 @@ bound on the sums is a bound on the rows, at 1 / g of the cost.
 
 import numpy as np
 
+from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel
-from shoal.compute.threads import row_slices, run_threads
+from shoal.compute.threads import map_threads
 from shoal.neighbors.euclidean import EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
 
@@ -35,7 +36,7 @@ class PooledBound:
         """Values beyond the last whole run are left out, which can only lower the bound."""
         sums = np.empty((len(rows), rows.shape[1] // self.run), np.uint16)
         run = (0,) * self.run  # a tuple's length is a constant to the compiler
-        run_threads(lambda part: _add_runs(rows[part], run, sums[part]), row_slices(*rows.shape))
+        map_threads(lambda part: _add_runs(rows[part], run, sums[part]), row_blocks(*rows.shape))
         return sums
 
 

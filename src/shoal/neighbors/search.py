@@ -1,11 +1,12 @@
 """Exact search: bound every distance cheaply, then verify what the bound cannot exclude."""
 
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from shoal.compute.threads import blocks, run_threads, thread_count
+from shoal.compute.blocks import blocks
+from shoal.compute.threads import map_threads, thread_count
+from shoal.lazy import lazy
 from shoal.neighbors import distances
 from shoal.neighbors.bounds import PROBE_FROM, Bound, Bounds
 from shoal.neighbors.copies import copies_are_common, earlier_copies
@@ -64,7 +65,7 @@ class Index:
         kept = np.flatnonzero(self._earlier_copies < k)
         return kept if len(kept) < len(self.rows) / 2 else None
 
-    @cached_property
+    @lazy
     def _earlier_copies(self) -> np.ndarray | None:
         return earlier_copies(self.rows) if copies_are_common(self.rows) else None
 
@@ -95,7 +96,7 @@ class Index:
             heaps = found.distances[block], found.indices[block]
             verify_listed(queries[block], self.rows, listed[block], METRICS[self.metric], *heaps)
 
-        run_threads(verify_block, blocks(len(queries), -(-len(queries) // thread_count())))
+        map_threads(verify_block, blocks(len(queries), -(-len(queries) // thread_count())))
         doubtful = np.flatnonzero(floors <= shortlist.unit * found.distances[:, -1])
         if len(doubtful) and count < len(self.rows):
             again = queries[doubtful]
@@ -119,7 +120,7 @@ class Index:
                 verify(bounds, offsets, bound.unit, some, rows, tile.start, metric, *heaps)
             sort_heaps(*heaps)
 
-        run_threads(search_block, self._query_blocks(len(queries), widest))
+        map_threads(search_block, self._query_blocks(len(queries), widest))
         return found
 
     def _query_blocks(self, count: int, tile_rows: int) -> list[slice]:

@@ -6,7 +6,7 @@ then by index, so equal distances go to the lower index whatever the order of th
 
 import numpy as np
 
-from shoal.compute.compiled import helper, kernel
+from shoal.compute.compiled import inlined, kernel
 from shoal.neighbors.distances import distance
 
 NOBODY = np.iinfo(np.int64).max
@@ -85,7 +85,7 @@ def sort_heaps(distances: np.ndarray, indices: np.ndarray) -> None:
             _replace_root(best, who, size, last, its_index)
 
 
-@helper
+@inlined
 def _select(
     bound: np.ndarray, minima: np.ndarray, where: np.ndarray, lowest: np.ndarray, order: np.ndarray
 ) -> None:
@@ -102,7 +102,7 @@ def _select(
             _replace_root(lowest, order, len(order), np.float64(minima[lane]), where[lane] + lane)
 
 
-@helper
+@inlined
 def _next_within(bound: np.ndarray, start: int, limit: float) -> int:
     """The first position from `start` with a bound of at most `limit`, or else the length."""
     # Rounding is monotonic, so a float32 that is at most `limit` is at most the rounded limit.
@@ -124,7 +124,7 @@ def _next_within(bound: np.ndarray, start: int, limit: float) -> int:
     return len(bound)
 
 
-@helper
+@inlined
 def _replace_root(keys: np.ndarray, items: np.ndarray, size: int, key: float, item: int) -> None:
     """Put (key, item) in place of the largest pair in the heap of the first `size` entries."""
     parent = 0

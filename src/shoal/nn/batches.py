@@ -5,13 +5,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shoal.nn.backend import Array, generator
+from shoal.compute.arrays import Array
+from shoal.compute.randomness import generator
 
 Draw: TypeAlias = dict[str, Array]  # the few numbers that decide a step
 
 
 class Batches:
-    """Draws from `rows`, in an order that depends only on the seed and the step.
+    """Draws rows with the classes `y`, in an order that depends only on the seed and the step.
 
     An epoch is a fresh shuffle cut into whole batches or, with `replace`, as many batches drawn
     with replacement. A draw has the batch's "rows" and their classes "y", and whatever else
@@ -22,23 +23,22 @@ class Batches:
         self,
         read: Callable[[Draw], tuple[Array, Array]],
         y: np.ndarray,
-        rows: np.ndarray,
         batch_size: int,
         seed: int,
         replace: bool = False,
         augment: Callable[[Draw, int], Draw] | None = None,
     ) -> None:
-        self.read, self.augment, self.y, self.rows = read, augment, y.astype(np.intp), rows
+        self.read, self.augment, self.y = read, augment, y.astype(np.intp)
         self.seed, self.replace = seed, replace
-        self.size = batch_size if replace else min(batch_size, len(rows))
-        self.per_epoch = max(len(rows) // self.size, 1)
-        self._epoch, self._order = -1, rows
+        self.size = batch_size if replace else min(batch_size, len(y))
+        self.per_epoch = max(len(y) // self.size, 1)
+        self._epoch, self._order = -1, np.empty(0, np.intp)
 
     def draw(self, step: int) -> Draw:
         epoch, position = divmod(step, self.per_epoch)
         if epoch != self._epoch:
             rng = generator(self.seed, "batches", epoch)
-            self._order = rng.choice(self.rows, (self.per_epoch, self.size), self.replace)
+            self._order = rng.choice(len(self.y), (self.per_epoch, self.size), self.replace)
             self._epoch = epoch
         draw = {"rows": self._order[position], "y": self.y[self._order[position]]}
         return self.augment(draw, step) if self.augment else draw

@@ -7,7 +7,8 @@ outputs. Any array may carry a leading axis of M models, which the shapes below 
 
 from typing import Any
 
-from shoal.nn.backend import Array, namespace, product
+from shoal.compute.arrays import Array, namespace
+from shoal.compute.products import product
 
 LEAKY_SLOPE = 0.01
 GELU_A, GELU_B = 0.7978845608028654, 0.035677408136300125  # √(2 / π), and 0.044715 times that
@@ -98,7 +99,8 @@ def batchnorm_backward(dout: Array, cache: Any) -> tuple[Array, Array, Array]:
 
     The last two terms are what each row does to the others, through the mean and the variance.
     """
-    xp, (z, slope, _, _), n = namespace(dout), cache, dout.shape[-2]
+    xp, n = namespace(dout), dout.shape[-2]
+    z, slope, _, _ = cache
     dgamma, dbeta = xp.sum(dout * z, axis=-2), xp.sum(dout, axis=-2)
     dx = dout - dbeta[..., None, :] / n
     dx -= z * (dgamma[..., None, :] / n)

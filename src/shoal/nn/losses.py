@@ -4,7 +4,12 @@ Scores are (N, C) for N rows and C classes, or (M, N, C) for a stack of M models
 loss for each model. `y` holds N class indices.
 """
 
-from shoal.nn.backend import Array, namespace
+from collections.abc import Callable
+
+import numpy as np
+
+from shoal.compute.arrays import Array, namespace, on_host
+from shoal.compute.divide import THREAD_VALUES, divide
 
 
 def one_hot(y: Array, scores: Array) -> Array:
@@ -68,6 +73,22 @@ def svm_loss(scores: Array, y: Array) -> tuple[Array, Array]:
 def l2_penalty(w: Array, reg: float) -> tuple[Array, Array]:
     """loss = ½ reg ‖w‖²;  dw = reg w.  (M, ...) -> (M,), (M, ...)"""
     return 0.5 * reg * namespace(w).sum(w * w, axis=tuple(range(1, w.ndim))), reg * w
+
+
+def loss_on_threads(
+    loss_of: Callable[[Array, Array], tuple[Array, Array]], scores: Array, y: Array
+) -> tuple[Array, Array]:
+    """loss_of(scores, y), with many rows divided among threads. It may overwrite `scores`."""
+    if not on_host(scores) or scores.size < THREAD_VALUES:
+        return loss_of(scores, y)
+
+    def share_of_loss(rows: slice) -> Array:
+        loss, dscores = loss_of(scores[..., rows, :], y[rows])
+        share = len(y[rows]) / len(y)
+        np.multiply(dscores, share, out=scores[..., rows, :])
+        return loss * share
+
+    return sum(divide(share_of_loss, len(y), 2 * scores.size // THREAD_VALUES)), scores
 
 
 LOSSES = {"softmax": softmax_loss, "svm": svm_loss}

@@ -1,30 +1,176 @@
-"""A stack of fully-connected networks of one shape. With no hidden layer they are linear."""
+"""A fully-connected network: a list of layers, and a loss. With no hidden layer it is linear.
+
+Every parameter has a leading axis of M models of one shape, which train side by side as a stack.
+One model is a stack of one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
-from string import digits
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from shoal.nn.backend import Array, beside, by_rows, generator, window
-from shoal.nn.layers import (
-    ACTIVATIONS,
-    affine_backward,
-    affine_forward,
-    batchnorm_backward,
-    batchnorm_forward,
-    dropout_backward,
-    dropout_forward,
-)
-from shoal.nn.losses import l2_penalty, softmax_loss, svm_loss
+from shoal.compute.arrays import Array, to_device_of, window
+from shoal.compute.randomness import generator
+from shoal.nn import layers
+from shoal.nn.losses import l2_penalty, loss_on_threads, softmax_loss, svm_loss
 
 NORM_UPDATE = 0.1  # the share of a batch in the running mean and variance
-WINDOWS, STRIDE = 65_521, 40_499  # a prime, and about 0.618 of it: starts spread out evenly
+NOISE_STARTS, NOISE_STRIDE = 65_521, 40_499  # a prime, and 0.618 of it, spread the starts evenly
 
 Params = dict[str, Array]
+
+
+class Network:
+    """(affine, [batch norm,] activation, [dropout]) for each hidden layer; affine; the loss.
+
+    `params` has "W1" (M, D, H), "b1" (M, H) and so on, and "gamma1" where there is batch norm.
+    `dropout` and `smoothing` hold each model's share, (M, 1, 1).
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        activation: str = "relu",
+        objective: str = "softmax",
+        dropout: Array = None,
+        smoothing: Array = None,
+        seed: int = 0,
+        penalize_bias: bool = False,
+    ) -> None:
+        self.params = params
+        depth = sum(name.startswith("W") for name in params)
+        self.layers: list[Layer] = []
+        for i in range(1, depth):
+            self.layers.append(Affine(f"W{i}", f"b{i}", first=i == 1))
+            if f"gamma{i}" in params:
+                self.layers.append(BatchNorm(f"gamma{i}", f"beta{i}", f"mean{i}", f"var{i}"))
+            self.layers.append(Activation(*layers.ACTIVATIONS[activation]))
+            if dropout is not None:
+                self.layers.append(Dropout(dropout, seed, i))
+        self.layers.append(Affine(f"W{depth}", f"b{depth}", first=depth == 1))
+
+        self.penalized = [f"W{i}" for i in range(1, depth + 1)]
+        if penalize_bias:
+            self.penalized += [f"b{i}" for i in range(1, depth + 1)]
+        smoothed_softmax = partial(softmax_loss, smoothing=smoothing)
+        self.data_loss = smoothed_softmax if objective == "softmax" else svm_loss
+
+    def scores(self, x: Array) -> Array:
+        """Class scores at test time.  (N, D) -> (M, N, C)"""
+        for layer in self.layers:
+            x, _ = layer.forward(x, self.params, step=None)
+        return x
+
+    def loss(self, x: Array, y: Array, step: Array = 0, reg: float = 0) -> tuple[Array, Params]:
+        """Each model's loss (M,) and the gradient of every parameter that is trained.
+
+        `step` chooses the dropout masks. The Solver leaves `reg` at 0, and folds the penalty into
+        its update.
+        """
+        caches = []
+        for layer in self.layers:
+            x, cache = layer.forward(x, self.params, step)
+            caches.append(cache)
+
+        loss, dout = loss_on_threads(self.data_loss, x, y)
+
+        grads: Params = {}
+        for layer in reversed(self.layers):
+            dout = layer.backward(dout, caches.pop(), grads)
+
+        if reg:
+            for name in self.penalized:
+                penalty, dpenalty = l2_penalty(self.params[name], reg)
+                loss = loss + penalty
+                grads[name] = grads[name] + dpenalty
+        return loss, grads
+
+
+class Layer(Protocol):
+    """Joins a pair of functions from `layers.py` to the parameters that they use."""
+
+    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
+        """The output and a cache. `step` counts the training steps, and is None at test time."""
+
+    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
+        """Put the gradients of this layer's parameters into `grads`, and return dx."""
+
+
+@dataclass(frozen=True)
+class Affine:
+    w: str
+    b: str
+    first: bool  # nothing uses the gradient of the data
+
+    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
+        return layers.affine_forward(x, params[self.w], params[self.b])
+
+    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
+        dx, grads[self.w], grads[self.b] = layers.affine_backward(dout, cache, not self.first)
+        return dx
+
+
+@dataclass(frozen=True)
+class BatchNorm:
+    """Training keeps a running mean and variance of the batches, for use at test time."""
+
+    gamma: str
+    beta: str
+    mean: str
+    var: str
+
+    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
+        gamma, beta = params[self.gamma], params[self.beta]
+        running_mean, running_var = params[self.mean], params[self.var]
+        if step is None:
+            return layers.batchnorm_forward(x, gamma, beta, (running_mean, running_var))
+        out, cache = layers.batchnorm_forward(x, gamma, beta)
+        *_, batch_mean, batch_var = cache
+        running_mean += NORM_UPDATE * (batch_mean - running_mean)
+        running_var += NORM_UPDATE * (batch_var - running_var)
+        return out, cache
+
+    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
+        dx, grads[self.gamma], grads[self.beta] = layers.batchnorm_backward(dout, cache)
+        return dx
+
+
+@dataclass(frozen=True)
+class Activation:
+    function: Any
+    derivative: Any
+
+    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
+        return self.function(x)
+
+    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
+        return self.derivative(dout, cache)
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Each step reads its noise from another place in one long list, so a GPU draws none."""
+
+    share: Array
+    seed: int
+    number: int  # of the layer
+    noise: dict[int, Array] = field(default_factory=dict)  # for each size of batch
+
+    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
+        if step is None:
+            return x, None
+        rows, units = x.shape[-2:]
+        if rows not in self.noise:
+            rng = generator(self.seed, "dropout", self.number)
+            self.noise[rows] = to_device_of(x, rng.random(rows * units + NOISE_STARTS, np.float32))
+        noise = window(self.noise[rows], step * NOISE_STRIDE % NOISE_STARTS, rows * units)
+        return layers.dropout_forward(x, self.share, noise.reshape(units, rows).mT)
+
+    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
+        return layers.dropout_backward(dout, cache)
 
 
 def initial_params(
@@ -48,95 +194,10 @@ def initial_params(
 
 def initial_norms(hidden: Sequence[int], models: int, dtype: Any = np.float32) -> Params:
     """For batch norm: "gamma1" and "beta1", and the running "mean1" and "var1", all (M, H)."""
-    return {
-        f"{kind}{layer}": np.full((models, width), value, dtype)
-        for layer, width in enumerate(hidden, 1)
-        for kind, value in (("gamma", 1), ("beta", 0), ("mean", 0), ("var", 1))
-    }
-
-
-@dataclass(frozen=True)
-class Network:
-    """(affine, [batch norm,] activation, dropout) for each hidden layer; affine; the loss.
-
-    A layer has batch norm if `params` has its "gamma".
-    """
-
-    params: Params
-    activation: str = "relu"
-    objective: str = "softmax"
-    dropout: Array = None  # the share that each model drops, (M, 1, 1)
-    smoothing: Array = None  # each model's label smoothing, (M, 1, 1)
-    seed: int = 0
-    penalized: tuple[str, ...] = ("W",)
-    _pools: dict[tuple[int, int], Array] = field(default_factory=dict, init=False)
-
-    @cached_property
-    def weights(self) -> list[str]:
-        """The names of the parameters that are regularised."""
-        return [name for name in self.params if name.rstrip(digits) in self.penalized]
-
-    def scores(self, x: Array) -> Array:
-        """Class scores, with nothing dropped.  (N, D) -> (M, N, C)"""
-        return self._forward(x, step=None)[0]
-
-    def loss(self, x: Array, y: Array, step: Array = 0, reg: float = 0) -> tuple[Array, Params]:
-        """Each model's loss (M,) and the gradient of every parameter that is trained.
-
-        `step` chooses the dropout masks. The Solver leaves `reg` at 0, and folds the penalty into
-        its update.
-        """
-        scores, caches = self._forward(x, step)
-        softmax = partial(softmax_loss, smoothing=self.smoothing)
-        loss, dscores = by_rows(softmax if self.objective == "softmax" else svm_loss, scores, y)
-        grads = self._backward(dscores, caches)
-        for name in self.weights if reg else ():
-            penalty, dw = l2_penalty(self.params[name], reg)
-            loss, grads[name] = loss + penalty, grads[name] + dw
-        return loss, grads
-
-    def _forward(self, x: Array, step: Array | None) -> tuple[Array, list[dict[str, Any]]]:
-        p, (activate, _) = self.params, ACTIVATIONS[self.activation]
-        caches: list[dict[str, Any]] = [{} for name in p if name.startswith("W")]
-        for i, cache in enumerate(caches, 1):
-            x, cache["affine"] = affine_forward(x, p[f"W{i}"], p[f"b{i}"])
-            if i == len(caches):
-                break
-            if f"gamma{i}" in p:
-                x, cache["norm"] = self._normalise(x, i, training=step is not None)
-            x, cache["activation"] = activate(x)
-            if step is not None and self.dropout is not None:
-                x, cache["mask"] = dropout_forward(x, self.dropout, self._noise(x, i, step))
-        return x, caches
-
-    def _noise(self, x: Array, i: int, step: Array) -> Array:
-        """Each step takes another window of one pool of noise, so a GPU needs no new numbers."""
-        rows, units = x.shape[-2:]
-        if (key := (i, rows)) not in self._pools:
-            draws = generator(self.seed, "dropout", i).random(rows * units + WINDOWS, np.float32)
-            self._pools[key] = beside(draws, x)
-        start = step * STRIDE % WINDOWS
-        return window(self._pools[key], start, rows * units).reshape(units, rows).mT
-
-    def _normalise(self, x: Array, i: int, training: bool) -> tuple[Array, Any]:
-        gamma, beta, mean, var = (self.params[f"{k}{i}"] for k in ("gamma", "beta", "mean", "var"))
-        out, cache = batchnorm_forward(x, gamma, beta, None if training else (mean, var))
-        if training:
-            mean += NORM_UPDATE * (cache[-2] - mean)
-            var += NORM_UPDATE * (cache[-1] - var)
-        return out, cache
-
-    def _backward(self, dout: Array, caches: list[dict[str, Any]]) -> Params:
-        _, deactivate = ACTIVATIONS[self.activation]
-        grads = {}
-        for i, cache in reversed(list(enumerate(caches, 1))):
-            if "mask" in cache:
-                dout = dropout_backward(dout, cache["mask"])
-            if "activation" in cache:
-                dout = deactivate(dout, cache["activation"])
-            if "norm" in cache:
-                dout, grads[f"gamma{i}"], grads[f"beta{i}"] = batchnorm_backward(
-                    dout, cache["norm"]
-                )
-            dout, grads[f"W{i}"], grads[f"b{i}"] = affine_backward(dout, cache["affine"], i > 1)
-        return grads
+    params = {}
+    for layer, width in enumerate(hidden, 1):
+        params[f"gamma{layer}"] = np.ones((models, width), dtype)
+        params[f"beta{layer}"] = np.zeros((models, width), dtype)
+        params[f"mean{layer}"] = np.zeros((models, width), dtype)
+        params[f"var{layer}"] = np.ones((models, width), dtype)
+    return params

@@ -9,8 +9,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
+from shoal.compute.blocks import blocks
 from shoal.compute.devices import free_bytes
-from shoal.compute.threads import blocks
 from shoal.estimators import Model
 from shoal.estimators.examples import Examples
 from shoal.estimators.model import copy_input_description

@@ -12,7 +12,8 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from shoal.compute.threads import limit_threads, thread_count
+from shoal.compute.limits import limit_threads
+from shoal.compute.threads import thread_count
 from shoal.estimators.base import Classifier, Outcome, Stretch
 from shoal.estimators.examples import Examples
 from shoal.progress import Progress

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shoal.compute.threads import blocks
+from shoal.compute.blocks import blocks
 from shoal.data.load import resized
 from shoal.data.readers import npy, tables
 from shoal.data.readers.folders import is_photo

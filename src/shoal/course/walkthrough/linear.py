@@ -8,7 +8,7 @@ from shoal.course.linear import softmax_loss_vectorized, svm_loss_vectorized
 from shoal.course.loops import softmax_loss_naive, svm_loss_naive
 from shoal.course.walkthrough.lesson import Lesson, Row, findings, timed
 from shoal.estimators import LinearClassifier, Model
-from shoal.nn import GradientCheck, check_gradient
+from shoal.nn.gradcheck import GradientCheck, check_gradient
 from shoal.report import sections
 from shoal.report.page import Section
 

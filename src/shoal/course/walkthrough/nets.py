@@ -11,7 +11,7 @@ from shoal.course.walkthrough.lesson import BATCH, Lesson, findings
 from shoal.course.walkthrough.linear import gradient_row
 from shoal.estimators import LinearClassifier, Model, NetClassifier
 from shoal.features import PCA
-from shoal.nn import check_gradient
+from shoal.nn.gradcheck import check_gradient
 from shoal.report import sections
 from shoal.report.page import Picture, Section
 from shoal.text import settings_text

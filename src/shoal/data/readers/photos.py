@@ -10,7 +10,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from PIL import Image
 
-from shoal.compute.threads import blocks, thread_count
+from shoal.compute.blocks import blocks
+from shoal.compute.threads import thread_count
 from shoal.data.dataset import Dataset, check_size, from_labels
 from shoal.data.readers.options import Options
 from shoal.inputs.images import Photo, Size, decode, decode_all

@@ -1,0 +1,41 @@
+"""Matrix products, laid out for stacks of models."""
+
+from functools import reduce
+from operator import iadd
+
+import numpy as np
+
+from shoal.compute.arrays import Array, on_host
+from shoal.compute.divide import THREAD_PRODUCTS, divide
+
+
+def product(a: Array, b: Array) -> Array:
+    """a @ b.  ([M,] N, D), ([M,] D, H) -> ([M,] N, H)
+
+    The result is stored column by column. A stack of such matrices is one tall matrix, so an `a`
+    that all M models share meets them in one wide product; and sums over a few classes run along
+    whole rows of memory.
+    """
+    if a.ndim == 2 and b.ndim == 3:
+        models, inner, width = b.shape
+        tall = matmul(b.mT.reshape(models * width, inner), a.mT)
+        return tall.reshape(models, width, -1).mT
+    return matmul(b.mT, a.mT).mT
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b. NumPy's is divided along its longest side, if there is a thread pool."""
+    if not on_host(a):
+        return (a @ b).to(a.dtype)  # the product itself may be in bfloat16
+    (height, inner), width = a.shape[-2:], b.shape[-1]
+    most = height * inner * width // THREAD_PRODUCTS
+    if most < 2:
+        return a @ b
+    if inner > max(height, width):
+        return reduce(iadd, divide(lambda part: a[..., part] @ b[..., part, :], inner, most))
+    out = np.empty((*a.shape[:-1], width), np.result_type(a, b))
+    if height > width:
+        divide(lambda part: np.matmul(a[..., part, :], b, out=out[..., part, :]), height, most)
+    else:
+        divide(lambda part: np.matmul(a, b[..., part], out=out[..., part]), width, most)
+    return out
