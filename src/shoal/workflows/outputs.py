@@ -1,16 +1,15 @@
-"""The folder of a run. An earlier run is never overwritten unasked."""
+"""The files of a run: their names, and how to tell them from a user's files of the same names."""
 
 import json
-import os
-import shutil
-from itertools import count
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from shoal.estimators import Model, save_model
-from shoal.files import write_atomically
+from safetensors import SafetensorError, safe_open
 
 MODEL, RESULTS, REPORT, LOG = "model.safetensors", "results.json", "report.html", "trials.jsonl"
+NEW_LOG = f"{LOG}.new"  # of a sweep that will replace the earlier run when it finishes
 
 
 def model_file(path: Path) -> Path:
@@ -18,53 +17,71 @@ def model_file(path: Path) -> Path:
     return path / MODEL if path.is_dir() else path
 
 
-def check_folder(out: Path | None, overwrite: bool, resumable: bool = False) -> None:
-    """Refuse the folder of an earlier run. A `resumable` run may have an unfinished sweep's."""
-    if out is None or overwrite or (resumable and _unfinished(out)):
-        return
-    if taken := [file for file in (MODEL, RESULTS, REPORT, LOG) if (out / file).exists()]:
-        raise FileExistsError(
-            f"{out} holds an earlier run ({taken[0]}); choose another --out, or add --overwrite"
-        )
-
-
-def claim_folder(out: Path | None, name: str, overwrite: bool, resumable: bool = False) -> Path:
-    """Make `out` ready for a run or, without one, the first free of runs/NAME, runs/NAME-2, ..."""
-    check_folder(out, overwrite, resumable)
-    if out is None:
-        folders = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
-        out = next(f for f in folders if not f.exists() or (resumable and _unfinished(f)))
-    out.mkdir(parents=True, exist_ok=True)
-    if not os.access(out, os.W_OK):
-        raise PermissionError(f"cannot write to {out}; choose another --out")
-    # The log of a finished run goes. One that is newer than the results is a sweep to resume.
-    both = (out / LOG).exists() and (out / RESULTS).exists()
-    if resumable and both and _modified(out / LOG) <= _modified(out / RESULTS):
-        discard_log(out)
-    return out
-
-
-def discard_log(folder: Path) -> None:
-    (folder / LOG).unlink()
-    shutil.rmtree(folder / f"{LOG}.states", ignore_errors=True)
-
-
-def _unfinished(folder: Path) -> bool:
-    return (folder / LOG).exists() and not (folder / RESULTS).exists()
-
-
-def _modified(path: Path) -> int:
-    return path.stat().st_mtime_ns
-
-
 def as_json(results: dict[str, Any]) -> str:
     return json.dumps(results, indent=2, allow_nan=False) + "\n"
 
 
-def write_run(folder: Path, model: Model | None, page: str, results: dict[str, Any]) -> list[str]:
-    """Returns the files' names. results.json comes last, and marks the run as finished."""
-    if model is not None:
-        save_model(model, folder / MODEL)
-    write_atomically(folder / REPORT, page.encode())
-    write_atomically(folder / RESULTS, as_json(results).encode())
-    return [MODEL, REPORT, RESULTS][model is None :]
+def states_folder(log: Path) -> Path:
+    return log.with_name(f"{log.name}.states")
+
+
+def state_files(log: Path) -> list[Path]:
+    """The files beside `log` that are named as a sweep names its states."""
+    paths = states_folder(log).glob("*.safetensors")
+    return sorted(path for path in paths if path.stem.isdecimal())
+
+
+def run_files(folder: Path) -> list[Path]:
+    """The files that a new run would replace, results.json first. A user's file is refused."""
+    tests: dict[Path, Callable[[Path], bool]] = {
+        folder / RESULTS: _is_results,
+        folder / MODEL: _is_model,
+        folder / REPORT: _is_report,
+    }
+    for log in (folder / LOG, folder / NEW_LOG):
+        if states_folder(log).is_file():
+            raise _not_ours(states_folder(log))
+        tests[log] = _is_log
+        tests |= dict.fromkeys(state_files(log), _is_state)
+    found = [path for path in tests if path.exists() or path.is_symlink()]
+    for path in found:
+        try:
+            ours = path.is_file() and not path.is_symlink() and tests[path](path)
+        except (ValueError, LookupError, TypeError, SafetensorError):
+            ours = False
+        if not ours:
+            raise _not_ours(path)
+    return found
+
+
+def _not_ours(path: Path) -> FileExistsError:
+    return FileExistsError(
+        f"{path} is not a file that shoal wrote, or is damaged, so it will not be replaced; "
+        "move it, or choose another --out"
+    )
+
+
+def _is_results(path: Path) -> bool:
+    results = json.loads(path.read_bytes())
+    return "shoal" in results["versions"] and "fingerprint" in results["data"]
+
+
+def _is_model(path: Path) -> bool:
+    with safe_open(path, framework="numpy") as file:
+        return file.metadata()["format"] == "shoal-model"
+
+
+def _is_report(path: Path) -> bool:
+    return b"<footer>Written by shoal " in path.read_bytes()
+
+
+def _is_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        return json.loads(file.readline())["format"] == "shoal-sweep"
+
+
+def _is_state(path: Path) -> bool:
+    """Its tensors are named TRIAL/NAME."""
+    with safe_open(path, framework="numpy") as file:
+        names = file.keys()
+    return bool(names) and all(re.match(r"\d+/", name) for name in names)
