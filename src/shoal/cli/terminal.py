@@ -26,17 +26,24 @@ def show(table: "Table", stderr: bool = False) -> None:
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    marks = [] if table.best is None else [("", False)]
     columns = [
-        rich.table.Column(name, justify="right" if number else "left", overflow="fold")
-        for name, number in marks + table.columns
+        rich.table.Column(_plain(name), justify="right" if numeric else "left", overflow="fold")
+        for name, numeric in table.columns
     ]
+    if table.best is not None:
+        columns.insert(0, rich.table.Column())
     drawn = rich.table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
     for i, row in enumerate(table.rows):
-        cells = ["*" * (i == table.best)] * len(marks) + list(row)
-        drawn.add_row(*(Text(inert(cell)) for cell in cells))
-    title, note = ([Text(inert(text))] if text else [] for text in (table.title, table.note))
+        cells = list(row)
+        if table.best is not None:
+            cells.insert(0, "*" if i == table.best else "")
+        drawn.add_row(*map(_plain, cells))
+    title, note = ([_plain(text)] if text else [] for text in (table.title, table.note))
     console.print("", *title, drawn, *note, sep="\n")
+
+
+def _plain(value: object) -> Text:
+    return Text(inert(value))
 
 
 @contextmanager

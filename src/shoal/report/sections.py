@@ -11,7 +11,7 @@ from shoal.report import charts, pictures
 from shoal.report.advice import magnitude
 from shoal.report.page import Picture, Section
 from shoal.report.scores import Scores, interval_text
-from shoal.report.tables import Table
+from shoal.report.tables import Column, Table
 from shoal.text import row_name, settings_text, shortened
 
 MOST_TRIALS, MOST_CLASSES, MOST_CONFUSED, MOST_MISTAKES, MOST_TILES = 30, 100, 20, 15, 50
@@ -141,7 +141,7 @@ def confusion_table(scores: Scores) -> Table:
     shown, matrix = scores.confusion(MOST_CONFUSED // 2)
     names = [shortened(str(name), 7) for name in scores.classes[shown]]
     rows = [(name, *counts) for name, counts in zip(scores.classes[shown], matrix, strict=True)]
-    return Table(("true \\ predicted", *(f">{name}" for name in names)), rows)
+    return Table(("true \\ predicted", *(Column(name, numeric=True) for name in names)), rows)
 
 
 def mistakes_table(scores: Scores, names: Sequence[str] | None) -> Table:
