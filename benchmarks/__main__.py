@@ -4,7 +4,6 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import mean
@@ -42,7 +41,7 @@ class Bench:
 
     def speed(self) -> None:
         data, table = self.data, speed.CONTESTS | gpu.CONTESTS
-        part = replace(data, X_train=data.X_train[:2400], y_train=data.y_train[:2400])
+        part = data.with_rows(train=data.rows["train"].subset(slice(2400)))
         keys = [key for key in table if self.wanted(key)]
         # T2 and T3 have the same slow peer, which is timed once for both.
         together = [key for key in keys if key in ("T2", "T3")]
@@ -73,6 +72,11 @@ class Bench:
                 contest.shoal()
                 (found,) = hold([contest], self.options.rounds)
             self.publish(key, contest.work, *found.cells, found.remark)
+        if self.wanted("E3"):
+            with tempfile.TemporaryDirectory() as scratch:
+                photos = self.folder / "cifar10-jpeg" / "test"
+                warm(contest := commands.start_up(Path(scratch), self.data, photos))
+                self.contests({"E3": 1.67}, [contest])
 
     def footprint(self) -> None:
         for key, (work, code) in footprint.jobs(self.cifar).items():

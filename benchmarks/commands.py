@@ -61,7 +61,7 @@ def tune_knn(folder: Path, name: str, data: Labelled, ks: list[int]) -> tuple:
 
 
 def tune_net(folder: Path, name: str, data: Labelled, model: str, rates: list[float]) -> tuple:
-    file, hidden = save(folder, name, data), (256,) * (model == "net")
+    file, hidden = save(folder, name, data), (256,) if model == "net" else ()
     peers = {"PyTorch": script(folder, "tune_with_pytorch", file, hidden, rates, 5)}
     grid = {"learning_rate": rates, "epochs": [5], "batch_size": [256], "scaling": ["global"]}
     return tune(folder, file, model, grid, peers)
@@ -101,6 +101,17 @@ def predict_rows(folder: Path, data: Dataset, photos: Path) -> tuple:
 def predict_photo(folder: Path, data: Dataset, photos: Path) -> tuple:
     save_photo_models(folder, data)
     return predict(folder, str(min(photos.glob("*/*.jpg"))), 1)
+
+
+def start_up(folder: Path, data: Dataset, photos: Path) -> Contest:
+    ours, _, _ = predict_photo(folder, data, photos)
+
+    def check(output: str, _: str) -> str:
+        assert next(csv.DictReader(output.splitlines()))["label"] in data.classes
+        return "both in a new process"
+
+    peers = {"`import sklearn.base`": lambda: footprint.run("import sklearn.base", folder).output}
+    return Contest("`shoal predict`, one photo, a net on pixels", ours, peers, check)
 
 
 def evaluate(folder: Path, data: Dataset, photos: Path) -> tuple:

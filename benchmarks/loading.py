@@ -25,7 +25,7 @@ def contest(work: str, folder: Path) -> Contest:
         return np.stack([np.asarray(photo) for photo in photos])
 
     def check(data: Dataset, theirs: np.ndarray) -> str:
-        X = np.concatenate([X for X, _ in data.parts.values()])
+        X = np.concatenate([data.X_train, data.X_test])
         assert X.shape == theirs.shape
         assert np.abs(X.mean(axis=0) - theirs.mean(axis=0)).max() < 2
         return "shoal also splits, and looks for duplicates"
@@ -50,11 +50,12 @@ def large(data: Path, scratch: Path) -> Contest:
 
 
 def table(data: Path, scratch: Path) -> Contest:
-    X, y = load_data(data / "fashion-mnist").parts["train"]
+    fashion = load_data(data / "fashion-mnist")
+    X, y = fashion.X_train, fashion.y_train
     path = scratch / save(scratch, "t.csv", (X[:30_000], y[:30_000]))
 
     def check(data: Dataset, frame: pandas.DataFrame) -> str:
-        assert np.array_equal(data.X_test, frame.to_numpy()[data.test_rows, :-1])
+        assert np.array_equal(data.X_test, frame.to_numpy()[data.rows["test"].index, :-1])
         return "shoal also splits, and looks for duplicates"
 
     peers = {"pandas": lambda: pandas.read_csv(path)}

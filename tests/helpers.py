@@ -54,8 +54,8 @@ def write_photos(root, classes=COLOURS, count=10, first=0, size=(20, 20)):
 def labels_by_source(data):
     return {
         name: data.classes[label].item()
-        for part, (_, y) in data.parts.items()
-        for name, label in zip(data.sources[part], y, strict=True)
+        for part, names in data.sources.items()
+        for name, label in zip(names, getattr(data, f"y_{part}"), strict=True)
     }
 
 

@@ -112,6 +112,17 @@ def test_bfloat16_rounds_the_products_and_keeps_float32_weights(device, digits):
     assert half.params_["W1"].dtype == np.float32
 
 
+@pytest.mark.parametrize("steps", [{"shift": 1}, {"flip": True}, {"crop": 0.1, "flip": True}])
+def test_bfloat16_works_with_a_pca_augmentation_and_validation(device, digits, steps):
+    if device == "mps":
+        pytest.skip("bfloat16 is for CUDA")
+    model = Model(NetClassifier(64, precision="bfloat16"), pca=PCA(30), **steps).on(device)
+    model.fit(digits.X_train, digits.y_train, digits.X_test, digits.y_test)
+    validated = model.classifier_.history_["val_accuracy"].max()
+    assert model.score(digits.X_test, digits.y_test) == pytest.approx(validated, abs=0.02)
+    assert validated > 0.7
+
+
 def test_a_model_from_any_device_predicts_with_numpy_alone(device, digits, tmp_path):
     model = Model(KNNClassifier(), features=Patches(8, size=3), pca=PCA(20)).on(device)
     save_model(model.fit(digits.X_train, digits.y_train), tmp_path / "m")

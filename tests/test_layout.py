@@ -8,8 +8,8 @@ import pytest
 import shoal
 
 ORDER = [
-    *("base", "compute", "inputs", "data", "nn", "features", "neighbors", "estimators", "tuning"),
-    *("report", "workflows", "course", "cli"),
+    *("base", "compute", "inputs", "data", "nn", "features", "neighbors", "predict"),
+    *("estimators", "tuning", "report", "workflows", "course", "cli"),
 ]
 ROOT = Path(shoal.__file__).parent
 MODULES = [path for path in ROOT.rglob("*.py") if path.parent != ROOT or path.stem[:2] != "__"]

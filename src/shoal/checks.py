@@ -7,6 +7,10 @@ from numbers import Integral, Real
 from typing import Any
 
 
+class MisfitError(ValueError):
+    """A setting that is sound, but does not suit these rows. In a sweep, its trial fails alone."""
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if isinstance(value, str) and value in choices:
         return
@@ -18,6 +22,11 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name}={value!r}; use a whole number, {least} or more")
+
+
+def check_seed(value: Any) -> None:
+    if value is not None and not hasattr(value, "bytes"):  # as NumPy's generators have
+        check_count("random_state", value, least=0)
 
 
 def check_flag(name: str, value: Any) -> None:

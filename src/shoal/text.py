@@ -28,11 +28,6 @@ def listing(items: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, items[:most])) + more
 
 
-def row_name(names: Sequence[str] | None, row: int) -> str:
-    """A row's file or id, if the data has those."""
-    return names[row] if names else f"row {row}"
-
-
 def install_extra(name: str) -> str:
     return f'pip install ".[{name}]" in shoal\'s folder'
 

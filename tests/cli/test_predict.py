@@ -117,7 +117,7 @@ def test_a_poor_score_on_photos_points_to_pretrained_features(shoal):
 @pytest.mark.parametrize("form", [(), ("--json",)], ids=["csv", "json"])
 def test_many_batches_keep_each_row_with_its_name(shoal, monkeypatch, form):
     monkeypatch.setattr("shoal.workflows.predict.BATCH_ROWS", 25)
-    monkeypatch.setattr("shoal.estimators.model.BATCH_SCORES", 30)
+    monkeypatch.setattr("shoal.predict.predictor.BATCH_SCORES", 30)
     X, y = blobs(n=90)
     save_model(net := LinearClassifier().fit(X, y), "m.safetensors")
     np.save("x.npy", X)

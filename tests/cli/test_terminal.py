@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from shoal import KNNClassifier, save_model
-from shoal.cli.terminal import show
+from shoal.cli.drawing import show
 from shoal.report.page import Section, render
 from shoal.report.tables import Column, Table
 

@@ -84,3 +84,10 @@ def test_after_a_signal_the_same_command_resumes_to_the_same_winner(shoal, name)
     assert json.loads(resumed)["results"][0]["trials"] == json.loads(whole)["results"][0]["trials"]
     models = (load_model(Path(out, "model.safetensors")) for out in (folder, "whole"))
     assert_array_equal(*(model.classifier_.params_["W1"] for model in models))
+
+
+def test_a_grid_may_name_a_setting_of_the_features(shoal):
+    options = "--model", "knn", "--features", "hog", "--grid", "cells=1,3", "--json"
+    trials = json.loads(shoal("tune", *options)[1])["results"][0]["trials"]
+    assert [trial["params"] for trial in trials] == [{"cells": 3}, {"cells": 1}]
+    assert trials[0]["val_accuracy"] > trials[1]["val_accuracy"]

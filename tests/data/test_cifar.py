@@ -75,8 +75,8 @@ def test_a_pickle_that_calls_anything_else_is_refused_unrun(tmp_path):
 
 def test_the_real_editions_agree_with_each_other_and_the_course(cifar, real_data, course_values):
     python = load_data(real_data("cifar-10-batches-py"))
-    for ours, theirs in zip(python.parts.values(), cifar.parts.values(), strict=True):
-        assert all(map(np.array_equal, ours, theirs))
+    for name in ("X_train", "y_train", "X_test", "y_test"):
+        assert np.array_equal(getattr(python, name), getattr(cifar, name))
     assert_array_equal(python.classes, cifar.classes)
     assert cifar.y_train[:5].tolist() == [6, 9, 9, 4, 1]
     assert cifar.y_test[:5].tolist() == [3, 8, 8, 0, 6]

@@ -6,13 +6,13 @@ from helpers import COLOURS, labels_by_source, photo, write_photos
 from numpy.testing import assert_array_equal
 
 from shoal import load_data
-from shoal.data.readers import photos
+from shoal.inputs import photos
 
 RED, GREEN, BLUE = COLOURS.values()
 
 
 def colour_of(data, part, name):
-    X, y = data.parts[part]
+    X, y = getattr(data, f"X_{part}"), getattr(data, f"y_{part}")
     return int(X[data.classes[y] == name].mean(axis=(0, 1, 2)).argmax())
 
 
@@ -20,8 +20,8 @@ def test_splits_in_any_case_are_matched_by_class_name(tmp_path):
     write_photos(tmp_path / "Train"), write_photos(tmp_path / "VALID", first=20)
     shutil.rmtree(write_photos(tmp_path / "test", first=40) / "blue")
     data = load_data(tmp_path)
-    assert [len(y) for _, y in data.parts.values()] == [30, 30, 20]
-    assert [colour_of(data, part, "green") for part in data.parts] == [1, 1, 1]
+    assert [len(rows) for rows in data.rows.values()] == [30, 30, 20]
+    assert [colour_of(data, part, "green") for part in data.rows] == [1, 1, 1]
     write_photos(tmp_path / "test", ["purple"])
     with pytest.raises(ValueError, match="test has classes that train lacks: purple"):
         load_data(tmp_path)

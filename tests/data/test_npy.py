@@ -30,7 +30,7 @@ def test_npz_keys_are_read_in_any_letter_case(tmp_path, keys):
 def test_labels_come_in_several_forms(tmp_path, labels):
     np.savez_compressed(tmp_path / "a.npz", X=X, y=labels)
     data = load_data(tmp_path / "a.npz")
-    assert_array_equal(data.y_test, y[data.test_rows])
+    assert_array_equal(data.y_test, y[data.rows["test"].index])
 
 
 def test_channels_first_images_are_turned_and_can_be_resized(tmp_path):

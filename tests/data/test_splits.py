@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from shoal import load_data
-from shoal.data.splits import copy_ids, split
+from shoal.data.splits import split
 
 
 @given(st.lists(st.integers(1, 60), max_size=8), st.integers(0, 99))
@@ -18,11 +18,12 @@ def test_a_split_of_sorted_data_is_stratified_and_leaves_every_class_something(s
     assert len(set(y[kept])) == len(sizes)
 
 
-def test_copies_stay_on_one_side():
-    X = np.tile(np.random.default_rng(0).integers(0, 256, (50, 4, 4, 1), np.uint8), (2, 1, 1, 1))
-    kept, held = split(np.arange(100) % 3, 0.2, 0, copy_ids(X))
-    assert len(held) == 20
-    assert not set(kept % 50) & set(held % 50)
+def test_copies_stay_on_one_side(tmp_path):
+    X = np.tile(np.random.default_rng(0).integers(0, 256, (50, 4, 4, 3), np.uint8), (2, 1, 1, 1))
+    np.savez(tmp_path / "a.npz", X=X, y=np.arange(100) % 3)
+    data = load_data(tmp_path / "a.npz")
+    assert len(data.X_test) == 20
+    assert not set(map(bytes, data.X_train)) & set(map(bytes, data.X_test))
 
 
 def test_too_few_rows_are_refused():

@@ -82,8 +82,8 @@ def load(tmp_path, text, **options):
 @pytest.mark.parametrize("form", SAME)
 def test_each_way_of_saving_gives_the_clean_result(tmp_path, form):
     data = load(tmp_path, SAME[form])
-    assert (data.columns, data.classes.tolist()) == (tuple("abcdef"), [0, 1, 2])
-    assert_array_equal(data.X_test, X.round(4)[data.test_rows])
+    assert (data.spec.columns, data.classes.tolist()) == (tuple("abcdef"), [0, 1, 2])
+    assert_array_equal(data.X_test, X.round(4)[data.rows["test"].index])
     assert_array_equal(data.y_train, load(tmp_path, CLEAN).y_train)
 
 
@@ -119,8 +119,8 @@ def test_labels_stay_as_written(tmp_path):
 def test_named_label_and_group_columns_are_no_features_and_groups_stay_whole(tmp_path):
     frame = FRAME.rename(columns={"label": "kind"}).assign(patient=np.arange(60) // 6)
     data = load(tmp_path, frame.to_csv(index=False), label="kind", group="patient")
-    assert data.columns == tuple("abcdef")
-    assert np.unique(data.test_rows // 6, return_counts=True)[1].tolist() == [6, 6]
+    assert data.spec.columns == tuple("abcdef")
+    assert np.unique(data.rows["test"].index // 6, return_counts=True)[1].tolist() == [6, 6]
 
 
 def test_a_test_tables_columns_are_matched_by_name(tmp_path):
@@ -164,7 +164,7 @@ def test_hugging_face_parquet_gives_images_and_class_names(tmp_path):
 
 def test_another_column_of_labels_is_no_feature(tmp_path):
     data = load(tmp_path, FRAME.assign(fine=2 * y).to_csv(index=False), label="fine")
-    assert (data.columns, data.classes.tolist()) == (tuple("abcdef"), [0, 2, 4])
+    assert (data.spec.columns, data.classes.tolist()) == (tuple("abcdef"), [0, 2, 4])
 
 
 def test_splits_must_write_their_labels_alike(tmp_path):

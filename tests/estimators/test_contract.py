@@ -1,17 +1,33 @@
 """What every estimator promises."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import blobs
 from numpy.testing import assert_array_equal
-from sklearn import datasets
+from sklearn import config_context, datasets
 from sklearn.base import clone
-from sklearn.exceptions import DataConversionWarning
+from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
 
-from shoal import PCA, KNNClassifier, LinearClassifier, Model, NetClassifier
+from shoal import (
+    HOG,
+    PCA,
+    ColorHistogram,
+    KNNClassifier,
+    LinearClassifier,
+    Model,
+    NetClassifier,
+    Patches,
+    Sweep,
+    load_model,
+    save_model,
+)
 
 CLASSIFIERS = [KNNClassifier(), LinearClassifier(), LinearClassifier("svm"), NetClassifier(32)]
 each_classifier = pytest.mark.parametrize("classifier", CLASSIFIERS, ids=repr)
@@ -97,3 +113,59 @@ def test_channels_first_images_are_refused_after_training_on_channels_last(class
 def test_a_wrong_setting_is_named_with_its_value(estimator, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(*blobs())
+
+
+@pytest.mark.parametrize("estimator", [*CLASSIFIERS, PCA(2), Model(KNNClassifier())], ids=repr)
+def test_column_names_are_checked_as_scikit_learn_checks_them(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize(
+    "features", [HOG(2), ColorHistogram(), Patches(4, size=3), PCA(3)], ids=repr
+)
+def test_features_have_names_and_come_as_a_data_frame_on_request(features, digits):
+    plain = clone(features).fit_transform(digits.X_test)
+    frame = clone(features).set_output(transform="pandas").fit_transform(digits.X_test)
+    assert_array_equal(frame, plain)
+    assert frame.columns[1] == f"{type(features).__name__.lower()}1"
+
+
+def test_pandas_output_everywhere_does_not_disturb_a_model(digits):
+    model = Model(KNNClassifier(), features=HOG(2), pca=PCA(9))
+    expected = clone(model).fit(digits.X_test, digits.y_test).predict_proba(digits.X_train)
+    with config_context(transform_output="pandas"):
+        found = model.fit(digits.X_test, digits.y_test).predict_proba(digits.X_train)
+    assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
+def test_a_seed_may_be_none_or_a_generator(make, digits, tmp_path):
+    def scores(state):
+        steps = {
+            "features": Patches(4, size=3, random_state=state),
+            "pca": PCA(5, random_state=state),
+        }
+        model = Model(NetClassifier(8, epochs=1, random_state=state), **steps)
+        save_model(model.fit(digits.X_test, digits.y_test), tmp_path / "m")
+        return load_model(tmp_path / "m").decision_function(digits.X_test)
+
+    assert_array_equal(scores(make(1)), scores(make(1)))
+    assert not np.allclose(scores(make(1)), scores(make(2)))
+    assert not np.allclose(scores(None), scores(None))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [*CLASSIFIERS, PCA(2), Model(KNNClassifier(), pca=PCA(2)), Sweep(KNNClassifier(), {})],
+    ids=repr,
+)
+def test_a_new_fit_keeps_nothing_of_an_earlier_one_even_if_it_fails(estimator):
+    X, y = blobs()
+    used = clone(estimator).fit(pd.DataFrame(X[:, :4], columns=list("abcd")), y + 5).fit(X, y)
+    method = "transform" if isinstance(estimator, PCA) else "predict"
+    assert_array_equal(getattr(used, method)(X), getattr(clone(estimator).fit(X, y), method)(X))
+    assert not hasattr(used, "feature_names_in_")
+    with pytest.raises(ValueError, match="NaN"):
+        used.fit(X * np.nan, y)
+    with pytest.raises(NotFittedError):
+        getattr(used, method)(X)

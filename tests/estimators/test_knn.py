@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from helpers import blobs
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -84,3 +85,20 @@ def test_one_neighbour_on_all_of_cifar_is_exact(cifar, course_values, metric):
         KNNClassifier(1, metric=metric).fit(cifar.X_train, cifar.y_train).predict(cifar.X_test)
     )
     assert np.sum(predicted == cifar.y_test) == course_values["one_nn_correct_of_10000"][metric]
+
+
+@each_metric
+def test_rows_that_change_after_fit_are_searched_as_they_are_now(metric):
+    X, new, queries = (blobs(n=n, width=20, seed=n)[0] for n in (3000, 3001, 200))
+    knn = KNNClassifier(1, metric=metric).fit(X, np.arange(3000) % 2)
+    knn.kneighbors(queries)
+    X[:] = 50 * new[1:]
+    exact = cdist(queries, X, {"l2": "euclidean", "l1": "cityblock"}.get(metric, metric))
+    assert_array_equal(knn.kneighbors(queries).indices[:, 0], exact.argmin(axis=1))
+
+
+def test_settings_may_change_after_fit():
+    X, y = blobs(spread=1)
+    changed = KNNClassifier(1).fit(X, y).set_params(n_neighbors=9, metric="l1")
+    expected = KNeighborsClassifier(9, metric="l1").fit(X, y).predict_proba(X)
+    assert_allclose(changed.predict_proba(X), expected)

@@ -84,4 +84,4 @@ def test_a_model_takes_paths_and_pillow_images_of_any_size(tmp_path):
     with pytest.raises(ValueError, match=r"cannot read .*b\.jpg"):
         model.predict([path, tmp_path / "b.jpg"])
     with pytest.raises(ValueError, match="cannot take photos"):
-        Model(KNNClassifier(1)).fit(X / 255, list(COLOURS)).predict([path])
+        Model(KNNClassifier(1)).fit(X // 16, list(COLOURS)).predict([path])

@@ -46,6 +46,14 @@ def test_a_loaded_model_gives_the_same_probabilities(model, digits, tmp_path):
         np.array([-1, 7, 42], np.int8),
         np.array(["007", "7", "猫"]),
         np.array(["a", "b", "c"], object),
+        np.array(["a\ud800", "", "b\n"]),
+        np.array([b"caf\xe9", b"\xff\x00a", b"c"]),
+        np.array([0, 2**63, 2**64 - 1], np.uint64),
+        np.array([-1, 2, 300], np.float16),
+        np.array([-1, 2, 300], np.longdouble),
+        np.array(["2020-01-01", "2021-01-01", "2022-01-01"], "datetime64[D]"),
+        np.array(["2020-01-01", "2021-01-01", "2022-01-01"], "datetime64[ns]"),
+        np.array([1, 2, 3], "timedelta64[h]"),
     ],
 )
 def test_labels_keep_their_values_and_type(names, tmp_path):
@@ -92,7 +100,7 @@ def test_a_pickle_is_refused_without_being_run(saved, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": "2"}, "version 2.*upgrade shoal"),
+        ({"format_version": "3"}, "version 3.*upgrade shoal"),
         ({"format": "pt"}, "not a shoal model"),
     ],
 )

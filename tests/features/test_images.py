@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from shoal import HOG, ColorHistogram, KNNClassifier, Patches, limit_threads
+from shoal import HOG, ColorHistogram, KNNClassifier, Model, NetClassifier, Patches, limit_threads
 
 KINDS = [HOG(3), HOG(2, orientations=4), ColorHistogram(cells=3), Patches(6, size=3, cells=2)]
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=repr)
@@ -74,9 +74,13 @@ def test_a_pure_hue_falls_into_its_bin_and_grey_into_none(sixth):
 def test_the_shortcut_for_mirror_images_equals_describing_them(kind, height, width, channels, seed):
     X = images((height, width, *channels), seed)
     fitted = clone(kind).fit(X)
-    features = fitted.transform(X)
-    assert features.shape == (5, fitted.width)
-    mirrored = fitted.mirror(X.reshape(5, height, width, -1), features)
+    (step, _) = (
+        Model(NetClassifier(1, epochs=1), features=kind, flip=True)
+        .fit(X, range(5))
+        .predictor_.steps
+    )
+    features, mirrored = np.split(step(X.reshape(5, -1)), 2)
+    assert features.shape == (5, len(fitted.get_feature_names_out()))
     assert_allclose(mirrored, fitted.transform(X[:, :, ::-1]), atol=2e-3)
 
 

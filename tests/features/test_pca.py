@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition
 
 from shoal import PCA, limit_threads
+from shoal.data.rows import Rows
 from shoal.features.scaling import Scaler
 
 
@@ -58,7 +59,7 @@ def test_a_constant_column_is_never_divided_by_rounding_noise(dtype):
     X[:, 2] = 14.62
     other = X + np.array([0, 0, 1e-3, 0], dtype)
     assert not PCA(4, whiten=True).fit(X).transform(other)[:, 3].any()
-    assert not Scaler.fit(X, np.arange(50), "standard")(other, np.arange(50))[:, 2].any()
+    assert not Scaler.fit(X, np.arange(50), "standard")(other)[:, 2].any()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -78,8 +79,8 @@ def test_an_offset_does_not_move_the_axes(dtype, tolerance):
 
 def test_a_slice_of_a_larger_pca_is_the_smaller_pca():
     X = spectrum(60, 12)
-    sliced = PCA(9, whiten=True).fit(X).truncated(3)
-    assert_allclose(sliced.transform(X), PCA(3, whiten=True).fit_transform(X))
+    larger, _ = PCA(whiten=True).learn(Rows.over(X), 9)
+    assert_allclose(larger.truncated(3)(X), PCA(3, whiten=True).fit_transform(X))
 
 
 def test_more_components_than_features_are_refused_with_both_numbers():

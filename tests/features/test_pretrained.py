@@ -1,14 +1,16 @@
 """Pretrained features, on a tiny backbone with random weights that the test saves."""
 
 import json
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from helpers import write_photos
 from numpy.testing import assert_allclose
 
-from shoal import Pretrained, load_model
-from shoal.features import pretrained
+from shoal import KNNClassifier, Model, Pretrained, load_model, save_model
 
 transformers = pytest.importorskip("transformers", reason="needs the [pretrained] extra")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -29,15 +31,19 @@ def backbone(torch, tmp_path, monkeypatch):
     return folder
 
 
-def test_embeddings_are_the_backbones_own_and_are_computed_once(backbone, torch, monkeypatch):
+def test_embeddings_are_the_backbones_own_and_are_computed_once(backbone, torch, tmp_path):
     pixels = torch.tensor((X / 255 - [0.5, 0.4, 0.3]) / [0.2, 0.3, 0.4]).float().permute(0, 3, 1, 2)
     expected = (
         transformers.AutoModel.from_pretrained(backbone)(pixels).pooler_output.detach().numpy()
     )
     features = Pretrained(str(backbone), size=28)
     assert_allclose(features.fit_transform(X), expected, atol=1e-4)
-    monkeypatch.delattr(pretrained, "_load")
-    assert_allclose(features.transform(X[::-1]), expected[::-1], atol=1e-4)
+    save_model(Model(KNNClassifier(1), features=features).fit(X, range(5)), tmp_path / "model")
+    np.save(tmp_path / "x.npy", X[::-1])
+    shutil.rmtree(backbone)  # so that, in a new process, only the cache can answer
+    command = [sys.executable, "-m", "shoal", "predict", "model", "x.npy", "--json"]
+    out = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+    assert [row["label"] for row in json.loads(out)] == [4, 3, 2, 1, 0]
 
 
 def test_the_model_file_names_the_backbone_and_refuses_a_changed_one(backbone, shoal, tmp_path):
@@ -49,9 +55,15 @@ def test_the_model_file_names_the_backbone_and_refuses_a_changed_one(backbone, s
     assert model.features_[0].backbone_ == str(backbone)
     assert model.predict([tmp_path / "photos/red/1.png"]).tolist() == ["red"]
     (backbone / "preprocessor_config.json").write_text("{}")
-    pretrained._load.cache_clear()
-    with pytest.raises(ValueError, match="has changed"):
-        model.predict(X)
+    np.save("new.npy", X)
+    command = [sys.executable, "-m", "shoal", "predict", "run", "new.npy"]
+    assert "has changed" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("white", [1, 4095])
+def test_deep_images_are_embedded_as_their_8_bit_versions_are(backbone, white):
+    features = Pretrained(str(backbone), size=28)
+    assert_allclose(features.fit_transform(X / 255 * white), features.fit_transform(X), atol=1e-4)
 
 
 def test_a_backbones_own_code_is_never_run(backbone, tmp_path):

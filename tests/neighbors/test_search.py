@@ -6,12 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from shoal.features.subspace import orthonormal
-from shoal.neighbors import METRICS, Index, vote
 from shoal.neighbors.bounds import Bounds, NoBound
 from shoal.neighbors.copies import earlier_copies
 from shoal.neighbors.euclidean import EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
 from shoal.neighbors.pooled import RUNS, PooledBound
+from shoal.neighbors.search import Index
+from shoal.neighbors.votes import METRICS, vote
 
 SCIPY = {"l2": "euclidean", "l1": "cityblock", "cosine": "cosine"}
 

@@ -6,7 +6,6 @@ from helpers import blobs
 from numpy.testing import assert_array_equal
 
 from shoal import PCA, Model, NetClassifier, Sweep
-from shoal.tuning import workers
 
 X, y = blobs(n=300, width=12, classes=4, spread=0.6)
 SPLIT = X[:200], y[:200], X[200:], y[200:]
@@ -55,11 +54,12 @@ def test_an_interrupted_sweep_tells_the_best_so_far():
     assert sweep.best_score_ == np.nanmax(scores)
 
 
-def test_a_finished_log_trains_nothing_and_keeps_only_the_winner(tmp_path, monkeypatch):
+def test_a_finished_log_trains_nothing_and_keeps_only_the_winner(tmp_path):
     first = make(tmp_path / "log", halving=True).fit(*SPLIT)
     assert len(list((tmp_path / "log.states").iterdir())) == 1
-    monkeypatch.delattr(workers, "work")
+    before = (tmp_path / "log").read_bytes()
     assert_same(make(tmp_path / "log", halving=True).fit(*SPLIT), first)
+    assert (tmp_path / "log").read_bytes() == before
 
 
 def test_a_line_cut_short_by_a_kill_is_done_again(tmp_path):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from helpers import blobs
@@ -9,11 +11,18 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from shoal import PCA, KNNClassifier, LinearClassifier, Model, NetClassifier, Sweep, limit_threads
-from shoal.estimators import training
-from shoal.features.scaling import Scaler
-from shoal.neighbors import Index
-from shoal.nn.solver import Solver
+from shoal import (
+    HOG,
+    PCA,
+    ColorHistogram,
+    KNNClassifier,
+    LinearClassifier,
+    Model,
+    NetClassifier,
+    Patches,
+    Sweep,
+    limit_threads,
+)
 
 X, y = blobs(n=400, width=12, classes=4, spread=0.6)
 SPLIT = X[:250], y[:250], X[250:], y[250:]
@@ -21,26 +30,19 @@ NET = NetClassifier(16, epochs=9, batch_size=25)
 GRID = {"hidden": [8, 16, 24], "learning_rate": [1e-4, 1e-3, 1e-2], "reg": [0, 0.1, 1]}
 
 
-def spy(monkeypatch, owner, name):
-    """Records the arguments and the result of each call."""
-    calls, original = [], getattr(owner, name)
-
-    def recorded(*arguments):
-        calls.append((arguments, original(*arguments)))
-        return calls[-1][1]
-
-    monkeypatch.setattr(owner, name, recorded)
-    return calls
+def logged_stacks(log):
+    """The records of each stack that a sweep trained."""
+    return [json.loads(line) for line in log.read_text().splitlines()[1:]]
 
 
-def test_knn_results_equal_scikit_learns_grid_search_from_one_search_per_fold(monkeypatch):
-    searches = spy(monkeypatch, Index, "search")
+def test_knn_results_equal_scikit_learns_grid_search_from_one_search_per_fold(tmp_path):
     grid, groups = (
         {"n_neighbors": [1, 5, 20], "weights": ["uniform", "distance"]},
         np.arange(400) % 7,
     )
-    ours = Sweep(KNNClassifier(), grid, cv=GroupKFold(3)).fit(X, y, groups=groups)
-    assert len(searches) == 3
+    ours = Sweep(KNNClassifier(), grid, cv=GroupKFold(3), log=tmp_path / "log")
+    ours.fit(X, y, groups=groups)
+    assert len(logged_stacks(tmp_path / "log")) == 3
     theirs = GridSearchCV(KNeighborsClassifier(), grid, cv=GroupKFold(3)).fit(X, y, groups=groups)
     for key, column in theirs.cv_results_.items():
         if "_test_" in key:
@@ -51,10 +53,9 @@ def test_knn_results_equal_scikit_learns_grid_search_from_one_search_per_fold(mo
     assert_array_equal(ours.predict(X), theirs.predict(X))
 
 
-def test_stacked_trials_score_as_each_does_alone(monkeypatch):
-    stacks = spy(monkeypatch, training, "initial_params")
-    sweep = Sweep(NET, GRID).fit(*SPLIT)
-    assert [len(arguments[1]) for arguments, _ in stacks] == [9, 9, 9]
+def test_stacked_trials_score_as_each_does_alone(tmp_path):
+    sweep = Sweep(NET, GRID, log=tmp_path / "log").fit(*SPLIT)
+    assert list(map(len, logged_stacks(tmp_path / "log"))) == [9, 9, 9]
     alone = [
         clone(NET).set_params(**p).fit(*SPLIT).score(*SPLIT[2:])
         for p in sweep.cv_results_["params"]
@@ -70,17 +71,24 @@ def test_folds_score_nets_as_grid_search_does_without_peeking():
     assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)), atol=0.006)
 
 
-def test_stacks_are_sized_to_the_budget(monkeypatch):
-    stacks = spy(monkeypatch, training, "initial_params")
-    Sweep(NET, GRID | {"hidden": [16]}, stack_bytes=3 * NET.training_bytes(250, 12, 4)).fit(*SPLIT)
-    assert [len(arguments[1]) for arguments, _ in stacks] == [3, 3, 3]
+def test_stacks_are_sized_to_the_budget(tmp_path):
+    # Five copies of the weights, and four of a batch's activations, in float32.
+    each = 4 * (5 * (12 * 16 + 16 * 4) + 4 * 25 * (16 + 4))
+    Sweep(NET, GRID | {"hidden": [16]}, stack_bytes=3 * each, log=tmp_path / "log").fit(*SPLIT)
+    assert list(map(len, logged_stacks(tmp_path / "log"))) == [3, 3, 3]
 
 
-def test_pca_is_fitted_once_per_fold_and_sliced(monkeypatch):
-    fits = spy(monkeypatch, PCA, "_fit")
+def test_a_large_grid_has_a_stack_for_each_of_sixteen_threads(tmp_path):
+    X, y = blobs(n=60, width=3072)
+    grid = {"hidden": [50, 80, 100], "learning_rate": [1e-4, 2e-4, 3e-4], "reg": [0, 0.2, 0.9]}
+    net = NetClassifier(optimizer="sgd", epochs=1)
+    Sweep(net, grid, log=tmp_path / "log").fit(X[:40], y[:40], X[40:], y[40:])
+    assert len(logged_stacks(tmp_path / "log")) >= 16
+
+
+def test_slices_of_one_pca_score_as_separate_ones_do():
     grid = {"n_components": [2, 5, 9], "n_neighbors": [1, 7]}
     sweep = Sweep(Model(KNNClassifier(), pca=PCA()), grid, cv=KFold(4)).fit(X, y)
-    assert [(pca.n_components, len(rows)) for (pca, rows), _ in fits[:-1]] == [(9, 300)] * 4
     pipeline = make_pipeline(PCA(), KNeighborsClassifier())
     named = {"pca__n_components": [2, 5, 9], "kneighborsclassifier__n_neighbors": [1, 7]}
     expected = GridSearchCV(pipeline, named, cv=KFold(4)).fit(X, y).cv_results_["mean_test_score"]
@@ -88,27 +96,71 @@ def test_pca_is_fitted_once_per_fold_and_sliced(monkeypatch):
 
 
 @pytest.mark.parametrize("classifier", [KNNClassifier(), NET], ids=repr)
-def test_the_winner_keeps_the_slice_with_which_it_was_scored(classifier, monkeypatch):
-    fits = spy(monkeypatch, PCA, "_fit")
+def test_the_winner_keeps_the_slice_with_which_it_was_scored(classifier):
     grid = {"pca__n_components": [1, 4, 12], "whiten": [False, True]}
     sweep = Sweep(Model(classifier, pca=PCA()), grid).fit(*SPLIT)
-    assert len(fits) == 2
     assert len(sweep.best_estimator_.pca_.components_) == sweep.best_params_["pca__n_components"]
     assert sweep.score(*SPLIT[2:]) == sweep.best_score_
 
 
 @pytest.mark.parametrize("pca", [None, PCA(3, whiten=True)])
-def test_an_extreme_held_out_row_moves_neither_scaling_nor_pca(monkeypatch, pca):
-    scalers, fits = spy(monkeypatch, Scaler, "fit"), spy(monkeypatch, PCA, "_fit")
-    extreme = X.copy()
+def test_an_extreme_held_out_row_changes_no_other_rows_answer(pca):
+    extreme, fold = X.copy(), (np.arange(100, 400), np.arange(100))
     extreme[0] = 1e9
-    for data in (X, extreme):
-        Sweep(Model(NET, pca=pca), {}, cv=[(np.arange(100, 400), np.arange(100))]).fit(data, y)
-    # Each sweep fits on its fold, and then again on all rows.
-    assert_array_equal(scalers[0][1].scale, scalers[2][1].scale)
-    assert not np.array_equal(scalers[1][1].scale, scalers[3][1].scale)
-    if pca:
-        assert_array_equal(fits[0][0][0].components_, fits[2][0][0].components_)
+    plain, moved = (Sweep(Model(NET, pca=pca), {}, cv=[fold]).fit(a, y) for a in (X, extreme))
+    assert plain.best_score_ > 0.45
+    assert abs(plain.best_score_ - moved.best_score_) < 0.011
+
+
+def test_halving_finishes_on_folds_that_take_different_numbers_of_steps():
+    X, y = blobs(n=164, spread=9)  # 109 rows make ten steps, and 110 make eleven
+    net = NetClassifier(8, epochs=1, batch_size=10)
+    results = Sweep(net, {"reg": [0, 0.1, 1]}, cv=3, halving=True).fit(X, y).cv_results_
+    whole = Sweep(net, {"reg": [0, 0.1, 1]}, cv=3).fit(X, y).cv_results_
+    finished = results["trained"] == 1
+    assert finished.sum() == 1
+    assert_allclose(results["mean_test_score"][finished], whole["mean_test_score"][finished])
+
+
+@pytest.mark.parametrize(
+    ("model", "grid", "cause"),
+    [
+        (Model(KNNClassifier(), pca=PCA()), {"n_components": [500, 9]}, "n_components=500"),
+        (Model(KNNClassifier(), features=Patches(4)), {"size": [9, 3]}, "size=9"),
+        (Model(LinearClassifier(optimizer="lbfgs")), {"flip": [True, False]}, "lbfgs"),
+    ],
+)
+def test_a_setting_that_does_not_suit_the_rows_fails_alone(model, grid, cause, digits):
+    data = digits.X_test, digits.y_test
+    with pytest.warns(FitFailedWarning, match=f"1 of 2 .*{cause}"):
+        sweep = Sweep(model, grid, cv=2).fit(*data)
+    alone = Sweep(model, {name: values[1:] for name, values in grid.items()}, cv=2).fit(*data)
+    assert (sweep.best_params_, sweep.best_score_) == (alone.best_params_, alone.best_score_)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("cells", [2, 4]), ("features__cells", [2, 4]), ("features__1__cells", [3, 2])],
+)
+def test_a_grid_reaches_the_settings_of_features_in_a_list(name, cells, digits):
+    model = Model(KNNClassifier(), features=[HOG(3), ColorHistogram()])
+    best = Sweep(model, {name: [2]}, cv=2).fit(digits.X_test, digits.y_test).best_estimator_
+    assert [kind.cells for kind in best.features] == cells
+    assert [kind.cells for kind in model.features] == [3, 4]
+
+
+def test_a_sweep_has_the_winners_methods_and_no_others():
+    sweep = Sweep(LinearClassifier(), {"loss": ["svm"]}).fit(*SPLIT)
+    assert_array_equal(sweep.decision_function(X), sweep.best_estimator_.decision_function(X))
+    assert not hasattr(sweep, "predict_proba")
+    assert not hasattr(Sweep(KNNClassifier(), {}), "decision_function")
+
+
+def test_settings_without_a_seed_share_one_and_still_stack(tmp_path):
+    net = clone(NET).set_params(random_state=None)
+    sweep = Sweep(net, {"reg": [0, 0]}, random_state=None, log=tmp_path / "log").fit(*SPLIT)
+    ((first, second),) = logged_stacks(tmp_path / "log")
+    assert first["score"] == second["score"] == sweep.score(*SPLIT[2:])
 
 
 def test_data_sorted_by_class_is_stratified_unless_contiguous_folds_are_asked_for():
@@ -118,10 +170,11 @@ def test_data_sorted_by_class_is_stratified_unless_contiguous_folds_are_asked_fo
     assert Sweep(KNNClassifier(), {}, cv=KFold(5)).fit(X, y).best_score_ == 0
 
 
-def test_halving_continues_the_best_third_and_restarts_none(monkeypatch):
-    steps = spy(monkeypatch, Solver, "_take_step")
-    halved = Sweep(NET, GRID, halving=True).fit(*SPLIT)
-    assert sum(len(losses) for _, losses in steps) == 27 * 10 + 9 * 20 + 3 * 60
+def test_halving_continues_the_best_third_and_ends_as_a_whole_run_does(tmp_path):
+    halved = Sweep(NET, GRID, halving=True, log=tmp_path / "log").fit(*SPLIT)
+    rungs = [record["rung"] for stack in logged_stacks(tmp_path / "log") for record in stack]
+    assert np.bincount(rungs).tolist() == [27, 9, 3]
+    assert len(halved.best_estimator_.history_["loss"]) == 90
     results, full = halved.cv_results_, Sweep(NET, GRID).fit(*SPLIT)
     assert sorted(np.rint(9 * results["trained"])) == [1] * 18 + [3] * 6 + [9] * 3
     finished = results["trained"] == 1

@@ -18,7 +18,8 @@ SHAPES = [(1,), (384,), (4, 4, 1), (8, 8, 1), (28, 28, 1), (32, 32, 3), (20, 300
 )
 def test_every_problem_gets_valid_recipes(rows, shape, effort):
     for recipe in ladder(Problem(rows, shape, 3, effort), [], None):
-        assert Search().sweep(recipe).trials()[0]
+        Search().sweep(recipe).check_settings()
+        assert all(len(values) for values in recipe.grid.values())
 
 
 @pytest.mark.parametrize("shape", [(1,), (4, 4, 1), (17, 40, 3), (5, 5, 7)])

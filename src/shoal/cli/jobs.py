@@ -6,16 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shoal.cli.drawing import progress_bars, show
 from shoal.cli.options import Common, Reading
-from shoal.cli.terminal import progress_bars, say, show
+from shoal.cli.terminal import say
 from shoal.compute.devices import check_device, check_room
 from shoal.compute.limits import limit_threads
 from shoal.data.dataset import Dataset
 from shoal.data.load import load_with
 from shoal.data.readers.options import Options
 from shoal.data.survey import class_counts
-from shoal.estimators import load_model
-from shoal.features import Pretrained
+from shoal.estimators import Pretrained
+from shoal.predict.file import load_predictor
 from shoal.progress import Tasks
 from shoal.report import sections
 from shoal.report.page import render
@@ -54,7 +55,7 @@ def tune(
         raise ValueError("--contiguous folds cannot keep groups whole; drop it or --group")
     grid, features = parse_grid(axes), reading.features or "pixels"
     # Any images will do to find a mistake in the grid before the data is read.
-    search.sweep(own_recipe(Problem(1, (32, 32, 3), 2), model, features, grid)).trials()
+    search.sweep(own_recipe(Problem(1, (32, 32, 3), 2), model, features, grid)).check_settings()
     folder = RunFolder(common.out, common.overwrite, "tune")
     try:
         with folder, cluster(scheduler), limit_threads(common.threads), progress_bars() as tasks:
@@ -83,10 +84,10 @@ def tune(
 
 def evaluate(path: Path, source: str, label: str | None, skip_bad: bool, common: Common) -> None:
     folder = RunFolder(common.out, common.overwrite, "evaluate")
-    model = load_model(outputs.model_file(path))
+    predictor = load_predictor(path)
     with folder, limit_threads(common.threads), progress_bars() as tasks:
-        options = replace(options_for(model), label=label, skip_bad=skip_bad, tasks=tasks)
-        found = evaluating.evaluate(model, source, options)
+        options = replace(options_for(predictor), label=label, skip_bad=skip_bad, tasks=tasks)
+        found = evaluating.evaluate(predictor, source, options)
         folder.claim(f"{found.data.name}-evaluate")
         results = found.as_json()
         folder.save(None, reporting.evaluation_page(found, path), results)

@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -13,30 +14,30 @@ import numpy as np
 
 from shoal.cli.terminal import say
 from shoal.compute.limits import limit_threads
-from shoal.estimators import load_model
+from shoal.predict.file import load_predictor
 from shoal.text import cell_text
-from shoal.workflows.outputs import model_file
-from shoal.workflows.predict import Predictions, predict, score_kind
+from shoal.workflows.predict import Predictions, predict
 
 
 def print_predictions(
     path: Path, inputs: Sequence[Path], top: int, threads: int | None, as_json: bool
 ) -> int:
     """Returns the exit status."""
-    model, complaints = load_model(model_file(path)), []
+    predictor, complaints = load_predictor(path), []
+    score_kind = predictor.classifier.score_kind
 
     def complain(message: str) -> None:
         complaints.append(message)
         say(f"shoal: {message}")
 
-    with limit_threads(threads):
-        rest = predict(model, inputs, top, complain)
+    with limit_threads(threads) if threads else nullcontext():
+        rest = predict(predictor, inputs, top, complain)
         batches = chain(list(islice(rest, 1)), rest)  # so that a mistake comes before any output
         if as_json:
-            _print_json(batches, model.classes_, score_kind(model), top)
+            _print_json(batches, predictor.classes, score_kind, top)
         else:
-            _print_csv(batches, model.classes_)
-    if score_kind(model) == "margin":
+            _print_csv(batches, predictor.classes)
+    if score_kind == "margin":
         say("The scores are an SVM's margins, not probabilities.")
     return int(bool(complaints))
 
@@ -58,10 +59,12 @@ def _print_json(batches: Iterable[Predictions], classes: np.ndarray, kind: str, 
     def item(name: str, labels: list[Any], scores: list[float]) -> str:
         best = [{"label": a, "score": b} for a, b in zip(labels, scores, strict=True)]
         fields = {"input": name, **best[0], "score_kind": kind}
-        return "\n  " + json.dumps(fields | {"top": best} if top > 1 else fields)
+        return "\n  " + json.dumps(fields | {"top": best} if top > 1 else fields, default=str)
 
     sys.stdout.write("[")
-    for i, batch in enumerate(batches):
+    separator = ""
+    for batch in batches:
         items = map(item, batch.inputs, classes[batch.classes].tolist(), batch.scores.tolist())
-        sys.stdout.write("," * bool(i) + ",".join(items))
+        sys.stdout.write(separator + ",".join(items))
+        separator = ","
     sys.stdout.write("\n]\n")

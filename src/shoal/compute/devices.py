@@ -64,7 +64,7 @@ def check_room(what: str, size: int, device: str) -> None:
 
 
 def put(array: np.ndarray, device: str) -> Any:
-    """`array` on `device`. float64 becomes float32 there, since MPS has no other."""
+    """`array` on `device`. A type that some devices lack, such as float64, becomes float32."""
     if device == "cpu":
         return array
     cache, key = _resident.get(), (id(array), device)
@@ -73,7 +73,8 @@ def put(array: np.ndarray, device: str) -> Any:
     found = torch_device(device)
     import torch
 
-    host = array.astype(np.float32) if array.dtype == np.float64 else np.asarray(array)
+    supported = array.dtype in (np.uint8, np.int32, np.int64, np.float16, np.float32)
+    host = np.asarray(array, None if supported else np.float32)
     if host.nbytes > 2**20:
         check_room("the data", host.nbytes, device)
     tensor = torch.tensor(host, device=found)

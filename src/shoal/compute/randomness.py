@@ -1,8 +1,18 @@
 """Where random numbers come from."""
 
 import zlib
+from numbers import Integral
+from typing import Any
 
 import numpy as np
+
+
+def seed_from(random_state: Any) -> int:
+    """As in scikit-learn: None draws from NumPy's global state, and a generator from itself."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    source = np.random if random_state is None else random_state
+    return int.from_bytes(source.bytes(4), "little")
 
 
 def generator(seed: int, purpose: str, step: int = 0) -> "np.random.Generator":

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from shoal.data.dataset import Dataset
 from shoal.data.load import load_data
-from shoal.features import HOG, PCA, ColorHistogram
+from shoal.estimators import HOG, PCA, ColorHistogram
 from shoal.features.scaling import Scaler
 
 HELD_OUT = 1000
@@ -53,7 +53,7 @@ def centred(split: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     rows = {key: X.reshape(len(X), -1) for key, X in split.items() if key.startswith("X")}
     rows = {key: X if X.dtype == np.uint8 else X.astype(np.float64) for key, X in rows.items()}
     centre = Scaler.fit(rows["X_train"], np.arange(len(rows["X_train"])), "center")
-    return split | {key: centre(X, np.arange(len(X))) for key, X in rows.items()}
+    return split | {key: centre.take(X, np.arange(len(X))) for key, X in rows.items()}
 
 
 def pca(X: ArrayLike, n_components: int = 2) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,4 +72,4 @@ def hog_and_color_features(train: np.ndarray, *others: np.ndarray) -> list[np.nd
     kinds = [kind.fit(train) for kind in course_features(train.shape[1:])]
     features = [np.hstack([kind.transform(X) for kind in kinds]) for X in (train, *others)]
     standardise = Scaler.fit(features[0], np.arange(len(train)), "standard")
-    return [standardise(rows, np.arange(len(rows))) for rows in features]
+    return [standardise.take(rows, np.arange(len(rows))) for rows in features]

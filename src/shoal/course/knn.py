@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from shoal.course.arrays import as_labels
 from shoal.estimators import KNNClassifier, Model
-from shoal.neighbors import vote
+from shoal.neighbors.votes import vote
 
 
 def _rows(X: ArrayLike) -> np.ndarray:

@@ -8,9 +8,12 @@ import numpy as np
 
 from shoal.course.arrays import as_floats
 from shoal.estimators import Model
-from shoal.estimators.examples import Examples
 from shoal.estimators.nets import GradientClassifier
+from shoal.features.scaling import Scaler
+from shoal.inputs.spec import InputSpec
 from shoal.nn.batches import Draw
+from shoal.predict.classifiers import FittedNet
+from shoal.predict.predictor import Predictor
 
 Params = dict[str, np.ndarray]
 
@@ -47,9 +50,8 @@ def reader(X: np.ndarray) -> Callable[[Draw], tuple[np.ndarray, np.ndarray]]:
 
 def as_model(classifier: GradientClassifier, params: Params) -> Model:
     """A model that applies `params` to its input as it is, and predicts class indices."""
-    biases = [value for name, value in params.items() if name[0] == "b" and name[1:].isdigit()]
-    width, nothing = len(params["W1"]), np.empty(0, np.intp)
-    state = {"mean": np.zeros(width), "scale": np.ones(width)}
-    state |= {f"params.{name}": np.array(value) for name, value in params.items()}
-    shape = Examples(np.empty((0, width)), nothing, nothing, np.arange(len(biases[-1])))
-    return Model.around(classifier.adopt(state, shape))
+    depth, width = sum(name.startswith("W") for name in params), len(params["W1"])
+    copies = {name: np.array(value, order="C") for name, value in params.items()}
+    net = FittedNet(copies, classifier.activation, classifier.loss)
+    unscaled, classes = Scaler(np.zeros(width), np.ones(width)), np.arange(len(params[f"b{depth}"]))
+    return Model(classifier).holding(Predictor(InputSpec((width,)), (unscaled,), net, classes))

@@ -1,82 +1,132 @@
-"""A labelled data set in memory."""
+"""A labelled data set: `Rows` for each of its parts, and those as arrays for users."""
 
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from shoal.data.readers.names import natural
+from shoal.data.rows import Rows
+from shoal.inputs.spec import InputSpec
+from shoal.lazy import lazy
 
 MAX_BYTES = 2**35  # of one array that a file may ask for
 PARTS = ("train", "val", "test")
 
+Labelled = tuple[np.ndarray, np.ndarray]  # X and y
 
-@dataclass(frozen=True, repr=False)
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
-    """Images are `uint8` (N, H, W, C), feature vectors are (N, D), and each y indexes `classes`.
+    """Images are (N, H, W, C), feature vectors are (N, D), and each y indexes `classes`.
 
-    A part that the source lacks is None.
+    A part that the source lacks is None. Each X is made when it is first used.
     """
 
     name: str
-    classes: np.ndarray
-    X_train: np.ndarray
-    y_train: np.ndarray
-    X_test: np.ndarray | None = None
-    y_test: np.ndarray | None = None
-    X_val: np.ndarray | None = None
-    y_val: np.ndarray | None = None
-    groups: np.ndarray | None = None  # training rows with equal values must not be split up
-    columns: tuple[str, ...] = ()  # a table's names for its features
-    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each part's file names
+    rows: Mapping[str, Rows]  # for each of "train", "val" and "test" that is present
     notes: tuple[str, ...] = ()  # what the user should know: skipped files, duplicates
-    test_rows: np.ndarray | None = None  # their places in the source, if shoal made the split
     label: str | None = None  # the column or array of labels, if one was chosen
+    split_by_shoal: bool = False  # whether the source had no test split
+
+    @classmethod
+    def of(cls, name: str, classes: np.ndarray, parts: Mapping[str, Labelled]) -> Self:
+        return cls(name, {part: Rows.of(X, y, classes) for part, (X, y) in parts.items()})
 
     def __post_init__(self) -> None:
-        for part, (X, y) in self.parts.items():
-            if len(X) != len(y) or not len(X):
-                raise ValueError(f"{self.name}: {part} has {len(X):,} rows and {len(y):,} labels")
-            if X.shape[1:] != self.X_train.shape[1:]:
+        in_order = {part: self.rows[part] for part in PARTS if part in self.rows}
+        object.__setattr__(self, "rows", in_order)
+        for part, rows in self.rows.items():
+            y = rows.labels
+            if len(rows) != len(y) or not len(y):
                 raise ValueError(
-                    f"{self.name}: {part} rows have shape {X.shape[1:]}, "
-                    f"but train rows have shape {self.X_train.shape[1:]}"
+                    f"{self.name}: {part} has {len(rows):,} rows and {len(y):,} labels"
+                )
+            if rows.spec.shape != self.spec.shape or not rows.spec.width:
+                raise ValueError(
+                    f"{self.name}: {part} rows have shape {rows.spec.shape}, "
+                    f"but train rows have shape {self.spec.shape}"
                 )
             if not 0 <= y.min() <= y.max() < len(self.classes):
                 raise ValueError(
                     f"{self.name}: {part} has labels from {y.min()} to {y.max()}, "
                     f"but there are {len(self.classes)} classes"
                 )
-        if self.groups is not None and len(self.groups) != len(self.y_train):
-            raise ValueError(
-                f"{self.name}: {len(self.groups):,} groups for {len(self.y_train):,} rows"
-            )
+            if rows.groups is not None and len(rows.groups) != len(y):
+                raise ValueError(f"{self.name}: {len(rows.groups):,} groups for {len(y):,} rows")
+
+    def with_rows(self, **parts: Rows) -> Self:
+        return replace(self, rows={**self.rows, **parts})
+
+    def with_class_names(self, names: np.ndarray) -> Self:
+        """For numbered classes."""
+        classes = names[self.classes]
+        return self.with_rows(**{p: replace(r, classes=classes) for p, r in self.rows.items()})
+
+    def with_groups(self, groups: np.ndarray | None) -> Self:
+        return self.with_rows(train=replace(self.rows["train"], groups=groups))
 
     @property
-    def parts(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """(X, y) for each of "train", "val" and "test" that is present."""
-        pairs = {p: (getattr(self, f"X_{p}"), getattr(self, f"y_{p}")) for p in PARTS}
-        return {part: pair for part, pair in pairs.items() if pair[0] is not None}
+    def spec(self) -> InputSpec:
+        return self.rows["train"].spec
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.rows["train"].classes
+
+    @lazy
+    def X_train(self) -> np.ndarray:
+        return self.rows["train"].inputs()
+
+    @lazy
+    def X_val(self) -> Any:
+        return self.rows["val"].inputs() if "val" in self.rows else None
+
+    @lazy
+    def X_test(self) -> Any:
+        return self.rows["test"].inputs() if "test" in self.rows else None
+
+    @property
+    def y_train(self) -> np.ndarray:
+        return self.rows["train"].labels
+
+    @property
+    def y_val(self) -> Any:
+        return self.rows["val"].labels if "val" in self.rows else None
+
+    @property
+    def y_test(self) -> Any:
+        return self.rows["test"].labels if "test" in self.rows else None
+
+    @lazy
+    def sources(self) -> dict[str, Sequence[str]]:
+        """Each part's file names or ids; after shoal's split of an array, its places there."""
+        named = {p: r for p, r in self.rows.items() if r.ids or len(r) < len(r.source)}
+        return {part: list(map(rows.name, range(len(rows)))) for part, rows in named.items()}
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{len(y):,} {part}" for part, (_, y) in self.parts.items())
-        shape = " x ".join(map(str, self.X_train.shape[1:]))
+        sizes = ", ".join(f"{len(rows):,} {part}" for part, rows in self.rows.items())
+        shape = " x ".join(map(str, self.spec.shape))
         return f"{self.name}: {sizes} rows of {shape} values, in {len(self.classes):,} classes"
 
 
-def from_labels(name: str, parts: dict[str, tuple[np.ndarray, np.ndarray]]) -> Dataset:
-    """A data set from (X, labels) for each part. Its classes are the labels that occur."""
-    if len({labels.dtype.kind in "US" for _, labels in parts.values()}) > 1:
+def numbered(name: str, parts: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, Any]]:
+    """The labels that occur in any part, in natural order, and each part's positions in them."""
+    if len({labels.dtype.kind in "US" for labels in parts.values()}) > 1:
         raise ValueError(f"{name} has numbers as labels in one split, and text in another")
-    classes = np.unique(np.concatenate([labels for _, labels in parts.values()]))
+    classes = np.unique(np.concatenate(list(parts.values())))
     order = np.arange(len(classes))
     if classes.dtype.kind == "U":
         order = np.array(sorted(order, key=lambda i: natural(classes[i])), np.intp)
     place = np.argsort(order)
-    arrays = {f"X_{part}": X for part, (X, _) in parts.items()}
-    arrays |= {f"y_{part}": place[np.searchsorted(classes, y)] for part, (_, y) in parts.items()}
-    return Dataset(name, classes[order], **arrays)  # type: ignore[arg-type]
+    return classes[order], {part: place[np.searchsorted(classes, y)] for part, y in parts.items()}
+
+
+def from_labels(name: str, parts: Mapping[str, Labelled]) -> Dataset:
+    """A data set from (X, labels) for each part. Its classes are the labels that occur."""
+    classes, y = numbered(name, {part: labels for part, (_, labels) in parts.items()})
+    return Dataset.of(name, classes, {part: (X, y[part]) for part, (X, _) in parts.items()})
 
 
 def check_size(what: object, size: int) -> None:
@@ -85,13 +135,3 @@ def check_size(what: object, size: int) -> None:
         raise ValueError(
             f"{what} would take {size / 2**30:,.0f} GB; the limit is {MAX_BYTES >> 30} GB"
         )
-
-
-def fingerprint(arrays: Iterable[np.ndarray]) -> str:
-    """A digest that changes with any value, shape or type."""
-    digest = hashlib.sha256()
-    for array in arrays:
-        values = array.astype(str) if array.dtype == object else array
-        digest.update(f"{values.dtype.str}{values.shape}".encode())
-        digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:32]

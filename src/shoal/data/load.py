@@ -4,10 +4,8 @@ import os
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from shoal.data.dataset import Dataset, check_size, from_labels
 from shoal.data.readers import idx, npy, tables
@@ -16,8 +14,11 @@ from shoal.data.readers.downloads import SOURCES, download
 from shoal.data.readers.folders import only_folder_in, read_folder
 from shoal.data.readers.names import children
 from shoal.data.readers.options import Options
-from shoal.data.readers.photos import decode_together
-from shoal.data.survey import surveyed, with_test_split
+from shoal.data.readers.photos import in_format_of_training
+from shoal.data.rows import Rows
+from shoal.data.splits import with_test_split
+from shoal.data.survey import surveyed
+from shoal.inputs.photos import resized
 from shoal.progress import Tasks, no_tasks
 from shoal.text import listing
 
@@ -50,7 +51,9 @@ def load_data(
 
 
 def load_with(source: str | os.PathLike[str], options: Options, seed: int) -> Dataset:
-    return with_test_split(surveyed(replace(read_data(source, options), label=options.label)), seed)
+    data = surveyed(replace(read_data(source, options), label=options.label))
+    data = with_test_split(data, seed)
+    return in_format_of_training(data, options) if data.split_by_shoal else data
 
 
 def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
@@ -65,10 +68,10 @@ def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
     elif source in SOURCES and not _holds_data(path):
         data = _read_path(download(str(source), options.tasks), options)
         names = SOURCES[str(source)].classes
-        data = replace(data, classes=np.array(names)[data.classes]) if names else data
+        data = data.with_class_names(np.array(names)) if names else data
     else:
         data = _read_path(path, options)
-    if options.group is not None and data.groups is None:
+    if options.group is not None and data.rows["train"].groups is None:
         raise ValueError(f"--group names a column or an array, and {data.name} has none")
     return _resized(data, options)
 
@@ -124,25 +127,21 @@ def _read_arrays(name: str, paths: list[Path], options: Options) -> Dataset:
 
 def _resized(data: Dataset, options: Options) -> Dataset:
     """Images that came as arrays, at the size that was asked for."""
-    if not (options.shape or options.size):
+    given = data.spec.shape
+    if options.spec:
+        shape = options.spec.shape
+        if len(given) == 1:  # flattened images, which the spec checks
+            return data
+    elif options.size:
+        shape = (options.size, options.size, *given[2:])
+    else:
         return data
-    shape = options.shape or (*[options.size or 0] * 2, *data.X_train.shape[3:])
-    if len(shape) == 1 or shape in (data.X_train.shape[1:], data.X_train.shape[1:3]):
+    if len(shape) == 1 or shape in (given, given[:2]):
         return data
-    if options.shape and data.X_train.ndim == 2:  # flattened images, which the model checks
-        return data
-    changes: dict[str, Any] = {
-        f"X_{part}": resized(X, shape) for part, (X, _) in data.parts.items()
-    }
-    return replace(data, **changes)
-
-
-def resized(X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """`uint8` images as photos of that size would be read."""
-    if X.ndim != 4 or X.dtype != np.uint8 or X.shape[3] not in (1, 3):
-        raise ValueError(
-            f"only uint8 images can be resized, not {X.dtype} rows of shape {X.shape[1:]}"
-        )
-    check_size(f"{len(X):,} images of {shape[0]} x {shape[1]}", len(X) * shape[0] * shape[1] * 3)
-    photos = [Image.fromarray(image if X.shape[3] == 3 else image[..., 0]) for image in X]
-    return decode_together(photos, (shape[0], shape[1]), grey=shape[2:] != (3,))[0]
+    parts = {}
+    for part, rows in data.rows.items():
+        count = len(rows)
+        check_size(f"{count:,} images of {shape[0]} x {shape[1]}", count * shape[0] * shape[1] * 3)
+        images = Rows.of(resized(rows.inputs(), shape), rows.labels, rows.classes)
+        parts[part] = replace(images, groups=rows.groups)
+    return data.with_rows(**parts)

@@ -1,40 +1,32 @@
-"""Looking over a data set before training: bad values, copies, and a test split if it has none."""
+"""Looking over a data set before training: bad values, odd labels and copies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from shoal.compute.blocks import row_blocks
 from shoal.data.dataset import Dataset
-from shoal.data.splits import copy_ids, split
-from shoal.text import listing, row_name
+from shoal.inputs.arrays import first_bad_row
+from shoal.text import listing
 
-TEST_SHARE = 0.2
 DISTINCT_FROM = 48  # features; narrower rows can be equal by chance, and are no sign of a copy
 
 
-def check_finite(X: np.ndarray, name_of: Callable[[int], str]) -> None:
-    for block in row_blocks(len(X), X[0].size) if X.dtype.kind == "f" else ():
-        if not (finite := np.isfinite(X[block])).all():
-            row = block.start + int(finite.argmin()) // X[0].size
-            raise ValueError(f"{name_of(row)} contains NaN or infinity; mend or drop it")
-
-
 def check_values(data: Dataset) -> None:
-    """Name a bad row by its place in the source, before any split renumbers it."""
-    for part, (X, _) in data.parts.items():
-        check_finite(X, partial(_full_name, data, part))
+    """Name a bad row by its place in the source, before any split."""
+    for part, rows in data.rows.items():
+        if isinstance(rows.source, np.ndarray) and (row := first_bad_row(rows.source)) is not None:
+            name = f"{data.name}: {_name(data, part, row)}"
+            raise ValueError(f"{name} contains NaN or infinity; mend or drop it")
 
 
 def surveyed(data: Dataset) -> Dataset:
-    """With notes on copies, and with `groups` that keep copies together too."""
+    """With notes on copies, and with groups that keep copies together too."""
     check_values(data)
-    for part, (_, y) in data.parts.items():
-        if extra := data.classes[np.setdiff1d(y, data.y_train)].tolist():
+    for part, rows in data.rows.items():
+        if extra := data.classes[np.setdiff1d(rows.labels, data.y_train)].tolist():
             note = f"{part} has classes that train lacks, which will be missed: {listing(extra)}."
             data = replace(data, notes=(*data.notes, note))
     n, classes = len(data.y_train), len(data.classes)
@@ -43,17 +35,20 @@ def surveyed(data: Dataset) -> Dataset:
             f"{data.name} has {classes:,} different labels in {n:,} rows, so they look like "
             "measurements or ids; shoal learns classes, and --label chooses their column"
         )
-    if data.X_train[0].size < DISTINCT_FROM:
+    if data.spec.width < DISTINCT_FROM:
         return data
-    first, groups = copy_ids(row for X, _ in data.parts.values() for row in X), data.groups
+    data = data.with_rows(**{part: rows.hashed() for part, rows in data.rows.items()})
+    unique = np.unique_all(np.concatenate([rows.hashes() for rows in data.rows.values()]))
+    first = unique.indices[unique.inverse_indices]
     if np.any(first[:n] != np.arange(n)):
-        groups = first[:n] if groups is None else _merged(first[:n], groups)
-    return replace(data, groups=groups, notes=(*data.notes, *_notes_on_copies(data, first)))
+        groups = data.rows["train"].groups
+        data = data.with_groups(first[:n] if groups is None else _merged(first[:n], groups))
+    return replace(data, notes=(*data.notes, *_notes_on_copies(data, first)))
 
 
 def _notes_on_copies(data: Dataset, first: np.ndarray) -> Iterator[str]:
     """`first` has, for each row of all the parts in turn, the first that is identical to it."""
-    parts, labels = list(data.parts), [y for _, y in data.parts.values()]
+    parts, labels = list(data.rows), [rows.labels for rows in data.rows.values()]
     part = np.repeat(np.arange(len(parts)), [len(y) for y in labels])
     starts = np.searchsorted(part, part)
 
@@ -66,41 +61,17 @@ def _notes_on_copies(data: Dataset, first: np.ndarray) -> Iterator[str]:
             yield f"Duplicates {kind} ({len(pairs):,}): {listing(pairs)}."
 
 
-def with_test_split(data: Dataset, seed: int) -> Dataset:
-    if data.X_test is not None:
-        return data
-    X, y, names = data.X_train, data.y_train, data.sources.get("train")
-    train, test = split(y, TEST_SHARE, seed, data.groups)
-    pieces = {"train": train.tolist(), "test": test.tolist()}
-    sources = {part: [row_name(names, i) for i in rows] for part, rows in pieces.items()}
-    return replace(
-        data,
-        X_train=X[train],
-        y_train=y[train],
-        X_test=X[test],
-        y_test=y[test],
-        groups=None if data.groups is None else data.groups[train],
-        sources={**data.sources, **sources},
-        test_rows=test,
-    )
-
-
 def class_counts(data: Dataset) -> str:
-    labels = np.concatenate([y for _, y in data.parts.values()])
+    labels = np.concatenate([rows.labels for rows in data.rows.values()])
     counts = np.bincount(labels, minlength=len(data.classes))
     each = [f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)]
-    spread = f"; from {np.min(counts):,} to {np.max(counts):,}" * (len(each) > 20)
+    spread = f"; from {np.min(counts):,} to {np.max(counts):,}" if len(each) > 20 else ""
     return f"Rows per class: {listing(each, 20)}{spread}."
 
 
 def _name(data: Dataset, part: str, row: int) -> str:
-    if part in data.sources:
-        return data.sources[part][row]
-    return f"{part} row {row}" if len(data.parts) > 1 else f"row {row}"
-
-
-def _full_name(data: Dataset, part: str, row: int) -> str:
-    return f"{data.name}: {_name(data, part, row)}"
+    rows = data.rows[part]
+    return rows.name(row) if rows.ids or len(data.rows) == 1 else f"{part} {rows.name(row)}"
 
 
 def _merged(first: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -1,20 +1,26 @@
 """The k-nearest-neighbour classifier."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shoal.checks import check_choice, check_count, check_positive
+from shoal.checks import MisfitError, check_choice, check_count, check_positive
 from shoal.compute.blocks import blocks
 from shoal.compute.devices import check_device
-from shoal.estimators.base import Classifier, Outcome, Stretch
-from shoal.estimators.examples import Examples
-from shoal.neighbors import METRICS, WEIGHTS, Index, Neighbors, vote
+from shoal.data.rows import Rows
+from shoal.estimators.base import Classifier
+from shoal.estimators.preprocessing import Preprocessed, Shape
+from shoal.estimators.trial import Trial
+from shoal.neighbors.votes import METRICS, WEIGHTS, Neighbors
 from shoal.nn.solver import State
+from shoal.predict.classifiers import BATCH_NEIGHBORS, FittedKNN, check_neighbors
+from shoal.predict.predictor import Predictor
+from shoal.progress import Progress, silent
 
-BATCH_VALUES = 2**22  # neighbours and votes held at a time
+SETTINGS = ("n_neighbors", "metric", "weights", "temperature", "device")
 
 
 class KNNClassifier(Classifier):
@@ -24,7 +30,6 @@ class KNNClassifier(Classifier):
     (exp(similarity / temperature)). Equal distances go to the lower index.
     """
 
-    stored = ("classes_", "rows_", "labels_")
     exact = True
 
     def __init__(
@@ -44,17 +49,18 @@ class KNNClassifier(Classifier):
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int | None = None) -> Neighbors:
         """The distances and indices of each row's neighbours, nearest first.  (Q, k), (Q, k)"""
-        queries = self._checked(X)
-        return self._search(queries, self.n_neighbors if n_neighbors is None else n_neighbors)
+        knn, k = (
+            self.predictor().classifier,
+            self.n_neighbors if n_neighbors is None else n_neighbors,
+        )
+        assert isinstance(knn, FittedKNN)
+        check_count("n_neighbors", k)
+        check_neighbors(k, len(knn.rows))
+        return knn.index().search(Rows.over(self.spec_.accept(X))[:], k)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the vote.  (N, C)"""
-        return self.class_scores(self._checked(X))
-
-    def class_scores(self, X: np.ndarray) -> np.ndarray:
-        parts = blocks(len(X), BATCH_VALUES // self.n_neighbors)
-        found = (self._search(X[part], self.n_neighbors) for part in parts)
-        return np.vstack([self._vote(near, self.labels_, len(self.classes_)) for near in found])
+        return self.predictor().predict_proba(X)
 
     def check_settings(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
@@ -63,52 +69,54 @@ class KNNClassifier(Classifier):
         check_positive("temperature", self.temperature)
         check_device(self.device)
 
-    def group_key(self) -> Hashable:
+    def predictor(self) -> Predictor:
+        """Nothing that was learnt depends on the settings, so they may change after `fit`."""
+        predictor = super().predictor()
+        knn = predictor.classifier
+        assert isinstance(knn, FittedKNN)
+        if all(getattr(knn, name) == getattr(self, name) for name in SETTINGS):
+            return predictor
+        self.check_settings()
+        return replace(predictor, classifier=self._over(knn.rows))
+
+    def stack_key(self, shape: Shape) -> Hashable:
         return self.metric, self.device
 
-    def training_bytes(self, n_rows: int, n_features: int, n_classes: int) -> int:
+    def training_bytes(self, shape: Shape) -> int:
         return 0
 
     @classmethod
     def train_together(
-        cls, members: Sequence[Self], train: Examples, val: Examples | None, stretch: Stretch
-    ) -> list[Outcome]:
+        cls,
+        members: Sequence[Self],
+        data: Preprocessed,
+        states: Sequence[State] = (),
+        until: float = 1.0,
+        progress: Progress = silent,
+    ) -> list[Trial]:
         """Score every k and every vote rule from one search."""
-        errors = [_too_few_rows(member.n_neighbors, len(train)) for member in members]
-        usable = [i for i, error in enumerate(errors) if not error]
-        if val is None or not usable:
-            return [Outcome(error=error) for error in errors]
-        index, labels = Index(train.inputs, members[0].metric, members[0].device), train.labels
-        queries, truth, n_classes = val.inputs, val.labels, len(train.classes)
-        k = max(members[i].n_neighbors for i in usable)
-        correct = np.where([error is None for error in errors], 0.0, np.nan)
-        for part in blocks(len(queries), BATCH_VALUES // max(k, n_classes)):
-            found = index.search(queries[part], k)
-            for i in usable:
-                shares = members[i]._vote(found, labels, n_classes)
-                correct[i] += np.sum(shares.argmax(axis=1) == truth[part])
-            stretch.progress(part.stop / len(queries))
-        return [Outcome(n / len(val), error=e) for n, e in zip(correct, errors, strict=True)]
+        trials, usable = [Trial()] * len(members), {}
+        for i, member in enumerate(members):
+            try:
+                usable[i] = member._over(data.train)
+            except MisfitError as error:
+                trials[i] = Trial(error=str(error))
+        if (val := data.val) is None or not usable:
+            return trials
+        widest = max(usable.values(), key=lambda knn: knn.n_neighbors)
+        index, correct = widest.index(), dict.fromkeys(usable, 0)
+        for part in blocks(len(val), BATCH_NEIGHBORS // max(widest.n_neighbors, widest.width)):
+            found = index.search(val[part], widest.n_neighbors)
+            for i, knn in usable.items():
+                correct[i] += int(np.sum(knn.votes(found).argmax(axis=1) == val.labels[part]))
+            progress(part.stop / len(val))
+        for i, count in correct.items():
+            trials[i] = Trial(count / len(val))
+        return trials
 
-    def adopt(self, state: State, train: Examples) -> Self:
-        self.rows_, self.labels_ = train.inputs, train.labels
-        self._indexes: dict[Hashable, Index] = {}
-        return super().adopt(state, train)
+    def predictor_from(self, state: State, data: Preprocessed) -> Predictor:
+        return Predictor(data.spec, data.steps, self._over(data.train), data.train.classes)
 
-    def _search(self, queries: np.ndarray, k: int) -> Neighbors:
-        self.check_settings()
-        check_count("n_neighbors", k)
-        if error := _too_few_rows(k, len(self.rows_)):
-            raise error
-        indexes = self.__dict__.setdefault("_indexes", {})  # a loaded classifier starts with none
-        index = indexes.setdefault(self.group_key(), Index(self.rows_, self.metric, self.device))
-        return index.search(queries, k)
-
-    def _vote(self, found: Neighbors, labels: np.ndarray, n_classes: int) -> np.ndarray:
-        distances, indices = (array[:, : self.n_neighbors] for array in found)
-        return vote(distances, labels[indices], n_classes, self.weights, self.temperature)
-
-
-def _too_few_rows(k: int, n: int) -> ValueError | None:
-    message = f"n_neighbors={k}, but the training set has n_samples={n}; use 1 to {n}"
-    return ValueError(message) if k > n else None
+    def _over(self, rows: Rows) -> FittedKNN:
+        check_neighbors(self.n_neighbors, len(rows))
+        return FittedKNN(rows, *(getattr(self, name) for name in SETTINGS))

@@ -1,40 +1,45 @@
 """The classifiers that train by gradient descent. A linear one is a net with no hidden layer."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from shoal.checks import check_choice, check_count, check_flag, check_positive, check_range
-from shoal.compute.devices import check_device, check_room
-from shoal.estimators.base import Classifier, Outcome, Stretch
-from shoal.estimators.examples import Examples
-from shoal.estimators.training import Own, Shared, scores, train_linear, train_stack
-from shoal.features.scaling import SCALINGS, Scaler
-from shoal.inputs.arrays import float_type
+from shoal.checks import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_positive,
+    check_range,
+    check_seed,
+)
+from shoal.compute.devices import check_device
+from shoal.compute.randomness import seed_from
+from shoal.estimators.base import Classifier
+from shoal.estimators.front import margins
+from shoal.estimators.net_settings import NetSettings
+from shoal.estimators.preprocessing import Preprocessed, Shape
+from shoal.estimators.training import fitted_steps, train_nets
+from shoal.estimators.trial import Trial
+from shoal.features.scaling import SCALINGS
 from shoal.nn.layers import ACTIVATIONS
-from shoal.nn.losses import LOSSES, softmax
-from shoal.nn.network import Network
+from shoal.nn.losses import LOSSES
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import State
 from shoal.nn.updates import RULES
+from shoal.predict.predictor import Predictor
+from shoal.progress import Progress, silent
 
-MAX_TRAINING_BYTES = 2**35
-LBFGS_PRODUCTS = 2e7  # rows x features x classes
-
-
-def margins(scores: np.ndarray) -> np.ndarray:
-    """Scores as scikit-learn's `decision_function` has them: one column for two classes."""
-    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+LBFGS_PRODUCTS = 2e7  # rows x features x classes, up to which "auto" means L-BFGS
+LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 
 
 class GradientClassifier(Classifier):
     """All that `LinearClassifier` and `NetClassifier` do; they differ only in their settings."""
 
-    stored = ("classes_", "params_", "mean_", "scale_", "history_")
     exact = False
     optimizers: ClassVar[tuple[str, ...]] = tuple(RULES)
 
@@ -47,20 +52,28 @@ class GradientClassifier(Classifier):
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Raw scores (N, C); with two classes, the second's less the first's (N,)."""
-        return margins(self.class_scores(self._checked(X)))
+        return margins(self.predictor().scores(X))
 
     @available_if(lambda self: self.loss == "softmax")  # margins are not probabilities
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each class.  (N, C)"""
-        return self.probabilities(self.class_scores(self._checked(X)))
+        return self.predictor().predict_proba(X)
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(scores.astype(np.float64))
+    @property
+    def params_(self) -> dict[str, np.ndarray]:
+        return self._fitted("predictor_").classifier.params
 
-    def class_scores(self, X: np.ndarray) -> np.ndarray:
-        params = {name: np.asarray(a, float_type(X))[None] for name, a in self.params_.items()}
-        network, scaler = Network(params, self.activation), Scaler(self.mean_, self.scale_)
-        return scores(network, X, scaler, np.arange(len(X)))[0]
+    @property
+    def history_(self) -> dict[str, np.ndarray]:
+        return self._fitted("predictor_").classifier.history
+
+    @property
+    def mean_(self) -> np.ndarray:
+        return self._fitted("predictor_").steps[-1].mean
+
+    @property
+    def scale_(self) -> np.ndarray:
+        return self._fitted("predictor_").steps[-1].scale
 
     def check_settings(self) -> None:
         for width in self._hidden:
@@ -79,7 +92,7 @@ class GradientClassifier(Classifier):
         check_flag("keep_best", self.keep_best)
         if self.batch_norm and self.batch_size == 1:
             raise ValueError("batch_size=1 leaves batch_norm nothing to compare; use 2 or more")
-        check_count("random_state", self.random_state, least=0)
+        check_seed(self.random_state)
         optional = {
             "learning_rate": check_positive,
             "lr_decay": check_positive,
@@ -93,80 +106,75 @@ class GradientClassifier(Classifier):
             if getattr(self, name) is not None:
                 check(name, getattr(self, name))
 
-    def group_key(self) -> Shared:
-        return Shared(
-            hidden=self._hidden,
+    def resolved(self, shape: Shape) -> NetSettings:
+        """Each setting that was left at None or "auto" gets a value that suits the data."""
+        n_rows, optimizer = shape.rows, self._optimizer_for(shape)
+        batch_size = min(self.batch_size or int(np.clip(n_rows // 3200 * 64, 64, 256)), n_rows)
+        per_epoch = n_rows // batch_size
+        epochs = self.epochs or max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / per_epoch))
+        # A step moves a score by the sum over all inputs, so the rate falls with their number.
+        rate = min(1.5 / shape.width, 0.01) if self._hidden else min(3 / shape.width, 0.1)
+        rate *= {"sgd": 20, "sgd_momentum": 4}.get(optimizer, 1)
+        # For L-BFGS, the penalty of scikit-learn's C = 1.
+        reg = {"lbfgs": 1 / n_rows, "adamw": 0.05}.get(optimizer, 1e-4)
+        return NetSettings(
+            sizes=(shape.width, *self._hidden, shape.classes),
             activation=self.activation,
             batch_norm=bool(self.batch_norm),
             loss=self.loss,
-            optimizer=self._optimizer,
-            schedule=self.schedule or ("linear" if self.lr_decay is None else "constant"),
-            epochs=self.epochs,
-            batch_size=self.batch_size,
+            optimizer=optimizer,
+            schedule=self.schedule_in_use,
+            steps=epochs * per_epoch,
+            batch_size=batch_size,
             scaling=self.scaling,
             mixup=self.mixup,
             keep_best=bool(self.keep_best),
             device=self.device,
             precision=self.precision,
-            seed=self.random_state,
-        )
-
-    def training_bytes(self, n_rows: int, n_features: int, n_classes: int) -> int:
-        return self.group_key().training_bytes(n_rows, n_features, n_classes)
-
-    @classmethod
-    def train_together(
-        cls, members: Sequence[Self], train: Examples, val: Examples | None, stretch: Stretch
-    ) -> list[Outcome]:
-        first = members[0]
-        size = first.training_bytes(len(train), train.width, len(train.classes))
-        if size > MAX_TRAINING_BYTES:
-            message = (
-                f"hidden={first.hidden} on {train.width:,} features would take "
-                f"{size / 2**30:,.0f} GB to train, but the limit is {MAX_TRAINING_BYTES >> 30} GB"
-            )
-            return [Outcome(error=ValueError(message))] * len(members)
-        check_room("training", size * len(members), first.device)
-        owns = [member._own for member in members]
-        shared, plain = first.group_key(), not (train.jitter or train.mirrored)
-        if shared.optimizer == "auto":
-            small = plain and len(train) * train.width * len(train.classes) <= LBFGS_PRODUCTS
-            shared = replace(shared, optimizer="lbfgs" if small else "adamw")
-        if shared.optimizer != "lbfgs":
-            return train_stack(shared, owns, train, val, stretch)
-        if not plain or shared.device != "cpu":
-            raise ValueError(
-                "optimizer='lbfgs' works on the CPU and without augmentation; use adamw"
-            )
-        return [train_linear(shared, own, train, val) for own in owns]
-
-    def adopt(self, state: State, train: Examples) -> Self:
-        self.mean_, self.scale_ = state["mean"], state["scale"]
-        self.params_, self.history_ = (
-            # One layout, however the state travelled, so that products round in one way.
-            {k.removeprefix(group): np.ascontiguousarray(v) for k, v in state.items() if group in k}
-            for group in ("params.", "history.")
-        )
-        return super().adopt(state, train)
-
-    @property
-    def _own(self) -> Own:
-        return Own(
-            learning_rate=self.learning_rate,
+            seed=seed_from(self.random_state),
+            learning_rate=self.learning_rate or rate,
             lr_decay=self.lr_decay or 1.0,
-            reg=self.reg,
+            reg=reg if self.reg is None else self.reg,
             dropout=self.dropout,
             label_smoothing=self.label_smoothing,
             weight_scale=self.weight_scale,
         )
 
     @property
-    def _optimizer(self) -> str:
+    def schedule_in_use(self) -> str:
+        return self.schedule or ("linear" if self.lr_decay is None else "constant")
+
+    def stack_key(self, shape: Shape) -> NetSettings:
+        return self.resolved(shape)
+
+    def training_bytes(self, shape: Shape) -> int:
+        return self.resolved(shape).training_bytes
+
+    @classmethod
+    def train_together(
+        cls,
+        members: Sequence[Self],
+        data: Preprocessed,
+        states: Sequence[State] = (),
+        until: float = 1.0,
+        progress: Progress = silent,
+    ) -> list[Trial]:
+        stack = [member.resolved(data.shape) for member in members]
+        return train_nets(stack, data, states, until, progress)
+
+    def predictor_from(self, state: State, data: Preprocessed) -> Predictor:
+        scaler, net = fitted_steps(state, self.activation, self.loss)
+        return Predictor(data.spec, (*data.steps, scaler), net, data.train.classes)
+
+    def _optimizer_for(self, shape: Shape) -> str:
         """The data's size settles "auto", unless a setting speaks of batches."""
+        if self.optimizer != "auto":
+            return self.optimizer
         rates = self.learning_rate, self.lr_decay, self.schedule
-        given = *rates, self.reg, self.epochs, self.batch_size
-        untouched = given == (None,) * len(given) and self.device == "cpu"
-        return "adamw" if self.optimizer == "auto" and not untouched else self.optimizer
+        untouched = all(value is None for value in (*rates, self.reg, self.epochs, self.batch_size))
+        small = shape.rows * shape.width * shape.classes <= LBFGS_PRODUCTS
+        possible = self.device == "cpu" and not shape.augmented
+        return "lbfgs" if untouched and small and possible else "adamw"
 
     @property
     def _hidden(self) -> tuple[int, ...]:
@@ -199,7 +207,7 @@ class LinearClassifier(GradientClassifier):
         keep_best: bool = True,
         device: str = "cpu",
         precision: str = "float32",
-        random_state: int = 0,
+        random_state: Any = 0,
     ) -> None:
         self.loss = loss
         self.optimizer = optimizer
@@ -257,7 +265,7 @@ class NetClassifier(GradientClassifier):
         keep_best: bool = True,
         device: str = "cpu",
         precision: str = "float32",
-        random_state: int = 0,
+        random_state: Any = 0,
     ) -> None:
         self.hidden = hidden
         self.activation = activation

@@ -1,20 +1,19 @@
-"""Training a group of nets as one stack: from their settings and examples to the Solver."""
+"""Training some nets as one stack: from their settings and rows to the Solver, and back."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from shoal.compute.arrays import Array, on_host, to_device_of, to_numpy
-from shoal.compute.blocks import blocks, index_blocks
-from shoal.compute.devices import products_in, put
+from shoal.compute.arrays import Array, on_host, to_numpy
+from shoal.compute.blocks import row_blocks
+from shoal.compute.devices import check_room, products_in, put
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.threads import map_threads
-from shoal.estimators.base import BATCH_SCORES, Outcome, Stretch
-from shoal.estimators.examples import Examples
-from shoal.estimators.feed import Feed
+from shoal.data.rows import Rows
+from shoal.estimators.batch_reader import BatchReader
+from shoal.estimators.net_settings import NetSettings
+from shoal.estimators.preprocessing import Preprocessed
+from shoal.estimators.trial import Trial
 from shoal.features.scaling import Scaler
 from shoal.nn.history import History
 from shoal.nn.lbfgs import fit_lbfgs
@@ -22,157 +21,138 @@ from shoal.nn.network import Network, Params, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import Solver, SolverSettings, State
 from shoal.nn.updates import RULES
+from shoal.predict.classifiers import FittedNet
+from shoal.progress import Progress
 
-LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
-LEAST_STRETCH = 10  # steps; a score after fewer says nothing
-
-
-@dataclass(frozen=True)
-class Shared:
-    """The settings that the models of a stack must have in common."""
-
-    hidden: tuple[int, ...]
-    activation: str
-    batch_norm: bool
-    loss: str
-    optimizer: str
-    schedule: str
-    epochs: int | None
-    batch_size: int | None
-    scaling: str
-    mixup: float
-    keep_best: bool
-    device: str
-    precision: str
-    seed: int
-
-    def batch_rows(self, n_rows: int) -> int:
-        return min(self.batch_size or int(np.clip(n_rows // 3200 * 64, 64, 256)), n_rows)
-
-    def steps(self, per_epoch: int) -> int:
-        return per_epoch * (self.epochs or max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / per_epoch)))
-
-    def training_bytes(self, n_rows: int, n_features: int, n_classes: int) -> int:
-        """For one model: weights, gradients, the best weights, the rule's state, activations."""
-        sizes = (n_features, *self.hidden, n_classes)
-        rule = RULES.get(self.optimizer, RULES["adamw"])
-        weights = sum(a * b for a, b in pairwise(sizes)) * (3 + rule.kept)
-        return 4 * (weights + 4 * self.batch_rows(n_rows) * sum(sizes[1:]))
+MAX_TRAINING_BYTES = 2**35
+LEAST_STEPS = 10  # between two scores; one after fewer says nothing
+SAMPLE_ROWS = 1000  # on which training accuracy is measured
 
 
-@dataclass(frozen=True)
-class Own:
-    """The settings in which the models of a stack may differ. None asks for a suitable value."""
+def train_nets(
+    stack: Sequence[NetSettings],
+    data: Preprocessed,
+    states: Sequence[State],
+    until: float,
+    progress: Progress,
+) -> list[Trial]:
+    shared = stack[0]
+    if problem := _why_impossible(shared, data):
+        return [Trial(error=problem) for _ in stack]
+    check_room("training", shared.training_bytes * len(stack), shared.device)
+    if shared.optimizer == "lbfgs":
+        return [_train_by_lbfgs(settings, data) for settings in stack]
 
-    learning_rate: float | None
-    lr_decay: float
-    reg: float | None
-    dropout: float
-    label_smoothing: float
-    weight_scale: float | None
-
-    def rate(self, shared: Shared, n_features: int) -> float:
-        """A step moves a score by the sum over all inputs, so the rate falls with their number."""
-        if self.learning_rate is not None:
-            return self.learning_rate
-        rate = min(1.5 / n_features, 0.01) if shared.hidden else min(3 / n_features, 0.1)
-        return rate * {"sgd": 20, "sgd_momentum": 4}.get(shared.optimizer, 1)
-
-    def regularisation(self, shared: Shared) -> float:
-        if self.reg is not None:
-            return self.reg
-        return 1e-4 if RULES[shared.optimizer].penalizes else 0.05
-
-
-def train_linear(shared: Shared, own: Own, train: Examples, val: Examples | None) -> Outcome:
-    """L-BFGS on all rows. The penalty is by default that of scikit-learn's C = 1."""
-    scaler = Scaler.fit(train.X, train.rows, shared.scaling)
-    params = initial_params((train.width, len(train.classes)), [0], shared.seed)
-    network = Network(params, objective=shared.loss)
-    with single_threaded_blas():
-        reg = 1 / len(train) if own.reg is None else own.reg
-        losses = fit_lbfgs(network, scaler(train.X, train.rows), train.labels, reg)
-    history = History(1).curves() | {"loss": losses[None]}
-    score = np.nan if val is None else _accuracy(network, (val.X, scaler), val)[0]
-    return Outcome(score, _final_state(params, history, scaler, 0))
-
-
-def _accuracy(network: Network, placed: tuple[Array, Scaler], examples: Examples) -> np.ndarray:
-    each_row = len(network.params["W1"]) * len(examples.classes)
-    views, right = [0, len(examples.y)][: 1 + examples.mirrored], []
-    for part in blocks(len(examples), BATCH_SCORES // each_row):
-        rows = examples.rows[part]
-        total = np.sum([scores(network, *placed, rows + view) for view in views], axis=0)
-        right.append(np.sum(total.argmax(axis=-1) == examples.y[rows], axis=-1))
-    return np.sum(right, axis=0) / len(examples)
-
-
-def train_stack(
-    shared: Shared, owns: Sequence[Own], train: Examples, val: Examples | None, stretch: Stretch
-) -> list[Outcome]:
-    """Train one model for each of `owns`. A finished state has parameters, scaling and history."""
-    width, feed = train.width, Feed(train, shared.scaling, shared.mixup, shared.seed, shared.device)
-    sizes = (width, *shared.hidden, len(train.classes))
-    params = initial_params(sizes, [own.weight_scale for own in owns], shared.seed)
-    params |= initial_norms(shared.hidden, len(owns)) if shared.batch_norm else {}
-    params = {name: put(array, shared.device) for name, array in params.items()}
-    dropout, smoothing = (
-        to_device_of(params["W1"], shares, params["W1"].dtype)[:, None, None]
-        if any(shares)
-        else None
-        for shares in zip(*((own.dropout, own.label_smoothing) for own in owns), strict=True)
-    )
-    network = Network(params, shared.activation, shared.loss, dropout, smoothing, shared.seed)
-    batches = feed.batches(shared.batch_rows(len(train)))
-    plan = SolverSettings(
+    reader, network = BatchReader(data, shared), _initial_network(stack)
+    solver_settings = SolverSettings(
         RULES[shared.optimizer],
-        shared.steps(batches.per_epoch),
-        learning_rate=[own.rate(shared, width) for own in owns],
-        reg=[own.regularisation(shared) for own in owns],
-        lr_decay=[own.lr_decay for own in owns],
+        shared.steps,
+        learning_rate=[each.learning_rate for each in stack],
+        reg=[each.reg for each in stack],
+        lr_decay=[each.lr_decay for each in stack],
         schedule=SCHEDULES[shared.schedule],
         keep_best=shared.keep_best,
     )
 
-    def accuracy(examples: Examples) -> np.ndarray:
-        return _accuracy(network, feed.placed(examples), examples)
+    def accuracy(rows: Rows) -> np.ndarray:
+        return _accuracy(network, rows, *reader.placed(rows))
 
     # A fold's held-out rows only give its score; they must not choose its weights too.
-    guide = None if val is None or val.held_out else val
-    measure = (lambda: (accuracy(feed.sample), accuracy(guide))) if guide else None
-    solver = Solver(network, batches, plan, measure)
-    if stretch.states:
-        solver.restore(stretch.states)
+    if (val := data.val) is None or data.val_is_fold:
+        solver = Solver(network, reader.batches(), solver_settings)
+    else:
+        some = reader.sample(SAMPLE_ROWS)
+        solver = Solver(
+            network, reader.batches(), solver_settings, lambda: (accuracy(some), accuracy(val))
+        )
+    if states:
+        solver.restore(states)
     start = solver.step
-    end = min(max(round(stretch.until * plan.steps), start + LEAST_STRETCH), plan.steps)
+    end = min(max(round(until * shared.steps), start + LEAST_STEPS), shared.steps)
     with products_in(shared.precision, shared.device):
-        solver.train(end, lambda step, _: stretch.progress((step - start) / (end - start)))
-    accuracies = np.full(len(owns), np.nan) if val is None else accuracy(val)
-    return [_outcome(solver, feed.scaler, model, score) for model, score in enumerate(accuracies)]
+        solver.train(end, lambda step, _: progress((step - start) / (end - start)))
+    scores = [None] * len(stack) if val is None else accuracy(val).tolist()
+    return [_trial(solver, reader.scaler, model, score) for model, score in enumerate(scores)]
 
 
-def _outcome(solver: Solver, scaler: Scaler, model: int, score: float) -> Outcome:
+def fitted_steps(state: State, activation: str, loss: str) -> tuple[Scaler, FittedNet]:
+    """From the state of a finished trial."""
+
+    def named(prefix: str) -> dict[str, np.ndarray]:
+        # One layout, however the state travelled, so that products round in one way.
+        names = [name for name in state if name.startswith(prefix)]
+        return {name.removeprefix(prefix): np.ascontiguousarray(state[name]) for name in names}
+
+    net = FittedNet(named("params."), activation, loss, named("history."))
+    return Scaler(state["mean"], state["scale"]), net
+
+
+def _why_impossible(settings: NetSettings, data: Preprocessed) -> str:
+    if settings.training_bytes > MAX_TRAINING_BYTES:
+        return (
+            f"hidden={settings.hidden} on {data.width:,} features would take "
+            f"{settings.training_bytes / 2**30:,.0f} GB to train, "
+            f"but the limit is {MAX_TRAINING_BYTES >> 30} GB"
+        )
+    if settings.optimizer == "lbfgs" and (data.shape.augmented or settings.device != "cpu"):
+        return "optimizer='lbfgs' works on the CPU and without augmentation; use adamw"
+    return ""
+
+
+def _initial_network(stack: Sequence[NetSettings]) -> Network:
+    shared = stack[0]
+    params = initial_params(shared.sizes, [each.weight_scale for each in stack], shared.seed)
+    if shared.batch_norm:
+        params |= initial_norms(shared.hidden, len(stack))
+    params = {name: put(array, shared.device) for name, array in params.items()}
+
+    def for_each_model(shares: list[float]) -> Array:
+        column = np.array(shares, np.float32)[:, None, None]
+        return put(column, shared.device) if any(shares) else None
+
+    dropout = for_each_model([each.dropout for each in stack])
+    smoothing = for_each_model([each.label_smoothing for each in stack])
+    return Network(params, shared.activation, shared.loss, dropout, smoothing, shared.seed)
+
+
+def _train_by_lbfgs(settings: NetSettings, data: Preprocessed) -> Trial:
+    train, val = data.train, data.val
+    scaler = Scaler.fit(train.source, train.index, settings.scaling)
+    network = Network(initial_params(settings.sizes, [0], settings.seed), objective=settings.loss)
+    with single_threaded_blas():
+        x = scaler.take(train.source, train.index)
+        losses = fit_lbfgs(network, x, train.labels, settings.reg)
+    curves = History(1).curves() | {"loss": losses[None]}
+    score = None if val is None else float(_accuracy(network, val, val.source, scaler)[0])
+    return Trial(score, state=_final_state(network.params, curves, scaler, 0))
+
+
+def _accuracy(network: Network, rows: Rows, X: Array, scaler: Scaler) -> np.ndarray:
+    """Of each model of a stack in training, where it lives. X is the rows' source there.  (M,)"""
+    biases = [array for name, array in network.params.items() if name.startswith("b")]
+    widest = max(X.shape[1], *(array.shape[0] * array.shape[1] for array in biases))
+    views = rows.views
+
+    def right(part: slice) -> np.ndarray:
+        with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
+            scores = sum(network.scores(scaler.take(X, view[part])) for view in views)
+        return np.sum(to_numpy(scores).argmax(axis=-1) == rows.labels[part], axis=-1)
+
+    counts = map_threads(right, row_blocks(len(rows), widest), None if on_host(X) else 1)
+    return np.sum(counts, axis=0) / len(rows)
+
+
+def _trial(solver: Solver, scaler: Scaler, model: int, score: float | None) -> Trial:
     if solver.history.diverged[model]:
-        return Outcome(error=ValueError(solver.explain_divergence(model)))
+        return Trial(error=solver.explain_divergence(model))
     if solver.step < solver.settings.steps:
-        return Outcome(score, solver.save(model), finished=False)
-    return Outcome(score, _final_state(solver.model.params, solver.history.curves(), scaler, model))
+        return Trial(score, finished=False, state=solver.save(model))
+    curves = solver.history.curves()
+    return Trial(score, state=_final_state(solver.model.params, curves, scaler, model))
 
 
-def _final_state(params: Params, history: Params, scaler: Scaler, model: int) -> State:
+def _final_state(params: Params, curves: Params, scaler: Scaler, model: int) -> State:
+    """Under the names that a sweep's log stores."""
     state = {"mean": scaler.mean, "scale": scaler.scale}
     state |= {f"params.{name}": to_numpy(array[model]) for name, array in params.items()}
-    return state | {f"history.{name}": array[model] for name, array in history.items()}
-
-
-def scores(network: Network, X: Array, scaler: Scaler, rows: np.ndarray) -> np.ndarray:
-    """The network's scores for X[rows], a block at a time.  (M, N, C)"""
-    params = network.params
-    units = (math.prod(array.shape) for name, array in params.items() if name[0] == "b")
-    parts = index_blocks(rows, max(X.shape[1], *units))
-
-    def score(part: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
-            return to_numpy(network.scores(scaler(X, part, params["W1"].dtype)))
-
-    return np.concatenate(map_threads(score, parts, None if on_host(X) else 1), axis=1)
+    return state | {f"history.{name}": array[model] for name, array in curves.items()}

@@ -1,9 +1,4 @@
-"""What is computed from the input before a classifier sees it."""
+"""What is computed from the input before a classifier sees it: fitted steps, and how they learn.
 
-from shoal.features.color import ColorHistogram
-from shoal.features.hog import HOG
-from shoal.features.patches import Patches
-from shoal.features.pca import PCA
-from shoal.features.pretrained import Pretrained
-
-__all__ = ["HOG", "PCA", "ColorHistogram", "Patches", "Pretrained"]
+None of this needs scikit-learn. Its classes, such as `HOG` and `PCA`, are in `estimators`.
+"""

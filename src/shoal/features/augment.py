@@ -8,8 +8,9 @@ import numpy as np
 from shoal.compute.arrays import Array, on_host
 from shoal.compute.divide import divide
 from shoal.compute.gather import gather_pixels
-from shoal.features.base import image_shape
-from shoal.features.extractor import Extractor
+from shoal.features.base import ImageStep
+from shoal.features.scaling import Projection
+from shoal.inputs.arrays import working_type
 
 THREAD_IMAGES = 32  # the fewest that repay waking a thread
 
@@ -22,14 +23,15 @@ class Jitter:
     up to `shift` pixels, with the edge repeated.
     """
 
-    extractor: Extractor
+    features: ImageStep
+    projection: Projection | None  # of a PCA after the features
     flip: bool
     shift: int
     crop: float = 0.0
 
     @property
     def width(self) -> int:
-        return self.extractor.width
+        return self.projection.matrix.shape[1] if self.projection else self.features.width
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The row (count, H) and the column (count, W) that each output pixel comes from."""
@@ -40,28 +42,25 @@ class Jitter:
             start += rng.integers(-self.shift, self.shift + 1, (count, 1))
             return np.clip(start + kept * (np.arange(side) + 0.5), 0, side - 1).astype(np.int32)
 
-        ys, xs = map(sources, self.extractor.shape[:2])
+        ys, xs = map(sources, self.features.shape[:2])
         return ys, np.where(rng.random((count, 1)) < 0.5, xs[:, ::-1], xs) if self.flip else xs
 
     def __call__(self, X: Array, rows: Array, ys: Array, xs: Array) -> Array:
-        images = X.reshape(len(X), *image_shape(self.extractor.shape))
+        images = X.reshape(len(X), *self.features.shape)
 
         def features(part: slice) -> Array:
             moved = gather_pixels(images, rows[part], ys[part], xs[part])
-            return self.extractor(moved.reshape(len(moved), -1))
+            return self.unmoved(moved.reshape(len(moved), -1))
 
         if not on_host(X):
             return features(slice(None))
         return np.vstack(divide(features, len(rows), len(rows) // THREAD_IMAGES))
 
-    def on(self, device: str) -> Self:
-        projection = self.extractor.projection
-        return replace(
-            self, extractor=replace(self.extractor, projection=projection and projection.on(device))
-        )
+    def unmoved(self, x: Array) -> Array:
+        """The features of some images (N, D) as they are."""
+        if self.features.kinds:
+            x = self.features(np.asarray(x, working_type(x.dtype)))
+        return self.projection(x) if self.projection else x
 
-    def narrowed(self, width: int | None) -> Self:
-        """With only the first `width` axes of its projection."""
-        projection = self.extractor.projection
-        projection = projection and replace(projection, matrix=projection.matrix[:, :width])
-        return replace(self, extractor=replace(self.extractor, projection=projection))
+    def on(self, device: str) -> Self:
+        return replace(self, projection=self.projection and self.projection.on(device))

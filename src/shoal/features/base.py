@@ -1,93 +1,86 @@
-"""What the image features have in common."""
+"""What the image features have in common, and the step that applies them."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from shoal.compute.blocks import blocks
 from shoal.compute.threads import map_threads
-from shoal.inputs.arrays import as_rows
+from shoal.data.rows import Rows
+from shoal.inputs.spec import sample_of
 
 BLOCK_PIXELS = 2**16  # that a thread describes at a time
 
 
-def image_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
-    """(H, W, C) for rows of `shape`, which must be grey or colour images."""
-    match shape:
-        case (height, width) | (height, width, 1):
-            return height, width, 1
-        case (height, width, 3):
-            return height, width, 3
-    raise ValueError(
-        f"image features, flips and shifts need images (N, H, W) or (N, H, W, 3), "
-        f"but each row has shape {shape}"
-    )
-
-
-class ImageFeatures(TransformerMixin, BaseEstimator, ABC):
-    """Turns images into float32 rows, on all threads and a few images at a time."""
-
-    stored: ClassVar[tuple[str, ...]]  # the fitted attributes that go into a model file
-
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        self.check_settings()
-        rows = as_rows(self, X, fitting=True)
-        self.learn(rows.reshape(len(rows), *image_shape(self.input_shape_)))
-        return self
-
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """(N, H, W, C) -> (N, width)"""
-        check_is_fitted(self)
-        rows = as_rows(self, X)
-        out = np.empty((len(rows), self.width), np.float32)
-        self.fill(rows.reshape(len(rows), *image_shape(self.input_shape_)), out)
-        return out
-
-    def fill(self, images: np.ndarray, out: np.ndarray) -> None:
-        """Write the images' features and, if `out` has twice the rows, their mirror images'."""
-
-        def fill_block(block: slice) -> None:
-            out[block] = features = self.describe(images[block])
-            if len(out) > len(images):
-                out[len(images) :][block] = self.mirror(images[block], features)
-
-        parts = blocks(len(images), BLOCK_PIXELS // images[0, ..., 0].size)
-        map_threads(fill_block, parts, None if getattr(self, "device", "cpu") == "cpu" else 1)
-
-    def mirror(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """The features of the mirror images."""
-        return self.describe(np.ascontiguousarray(images[:, :, ::-1]))
+class Descriptor(ABC):
+    """One kind of image features, fitted."""
 
     @property
     @abstractmethod
     def width(self) -> int:
         """The number of features."""
 
-    @abstractmethod
-    def check_settings(self) -> None: ...
-
-    @abstractmethod
-    def learn(self, images: np.ndarray) -> None:
-        """Set the fitted attributes from the training images."""
+    @property
+    def runs_alone(self) -> bool:
+        """Whether it works through PyTorch, which must be called from one thread."""
+        return False
 
     @abstractmethod
     def describe(self, images: np.ndarray) -> np.ndarray:
-        """The features of a few images, on one thread."""
+        """The features of a few images.  (N, H, W, C) -> (N, width)"""
 
-    def __sklearn_tags__(self) -> Tags:
-        tags: Any = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
+    def mirror(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """The features of the mirror images."""
+        return self.describe(np.ascontiguousarray(images[:, :, ::-1]))
 
 
-def contrast(images: np.ndarray) -> float:
+@dataclass(frozen=True, eq=False)
+class ImageStep:
+    """The features of each of `kinds` side by side or, with none, the pixels.
+
+    With `mirror`, the N images' rows are followed by N more, for their mirror images.
+    """
+
+    shape: tuple[int, int, int]
+    kinds: tuple[Descriptor, ...]
+    mirror: bool = False
+
+    @property
+    def width(self) -> int:
+        return sum(kind.width for kind in self.kinds) or math.prod(self.shape)
+
+    @property
+    def runs_alone(self) -> bool:
+        return any(kind.runs_alone for kind in self.kinds)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        images = x.reshape(len(x), *self.shape)
+        if not self.kinds:
+            views = [images, images[:, :, ::-1]] if self.mirror else [images]
+            return np.concatenate(views).reshape(-1, self.width)
+        out = np.empty((2 if self.mirror else 1, len(images), self.width), np.float32)
+
+        def fill(block: slice) -> None:
+            start = 0
+            for kind in self.kinds:
+                columns, start = slice(start, start + kind.width), start + kind.width
+                out[0, block, columns] = features = kind.describe(images[block])
+                if self.mirror:
+                    out[1, block, columns] = kind.mirror(images[block], features)
+
+        size = BLOCK_PIXELS // math.prod(self.shape[:2])
+        if self.runs_alone:
+            map_threads(fill, blocks(len(images), max(size, 64)), most=1)
+        else:
+            map_threads(fill, blocks(len(images), size))
+        return out.reshape(-1, self.width)
+
+
+def contrast(images: Rows) -> float:
     """The pixels' typical deviation, which lets features ignore whether white is 1 or 255."""
-    return float(images[:: len(images) // 256 + 1].std(dtype=np.float64)) or 1.0
+    return float(images[sample_of(len(images))].std(dtype=np.float64)) or 1.0
 
 
 def cell_weights(length: int, cells: int) -> np.ndarray:

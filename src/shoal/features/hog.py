@@ -1,45 +1,33 @@
 """Histograms of oriented gradients."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.ndimage import uniform_filter
 
-from shoal.checks import check_count
 from shoal.compute.compiled import kernel
-from shoal.features.base import ImageFeatures, contrast, pool
+from shoal.features.base import Descriptor, pool
 
 
-class HOG(ImageFeatures):
-    """Gradient directions in each of `cells` x `cells` parts of the image.
+@dataclass(frozen=True)
+class FittedHOG(Descriptor):
+    """What `HOG` computes."""
 
-    Each pixel votes with the gradient of its strongest channel, shared between neighbouring
-    directions and cells. A cell has `orientations` bins that ignore the gradient's sign and twice
-    as many that heed it, divided by the energy of the 3 x 3 cells around it, under a square root.
-    """
-
-    stored = ("contrast_",)
-
-    def __init__(self, cells: int = 4, *, orientations: int = 9) -> None:
-        self.cells = cells
-        self.orientations = orientations
+    cells: int
+    orientations: int
+    contrast: float
 
     @property
     def width(self) -> int:
         return self.cells**2 * 3 * self.orientations
 
-    def check_settings(self) -> None:
-        check_count("cells", self.cells)
-        check_count("orientations", self.orientations)
-
-    def learn(self, images: np.ndarray) -> None:
-        self.contrast_ = contrast(images)
-
     def describe(self, images: np.ndarray) -> np.ndarray:
         half = self.orientations
-        dy, dx = _strongest_gradients(images, 1 / self.contrast_)
+        dy, dx = _strongest_gradients(images, 1 / self.contrast)
         votes = circular_votes(np.arctan2(dy, dx), np.sqrt(dy * dy + dx * dx), 2 * half)
         signed = pool(votes, self.cells)
         unsigned = signed[..., :half] + signed[..., half:]
-        energy = uniform_filter(np.sum(unsigned**2, axis=-1), (1, 3, 3), mode="nearest")
+        around = _neighbours(self.cells)
+        energy = around @ np.sum(unsigned**2, axis=-1) @ around.T
         # The constant keeps noise in flat regions from being raised to full strength.
         histograms = np.concatenate([signed, unsigned], axis=-1) / np.sqrt(energy + 1e-3)[..., None]
         return np.sqrt(histograms).reshape(len(images), -1)
@@ -50,6 +38,12 @@ class HOG(ImageFeatures):
         bins = np.r_[(half - np.arange(2 * half)) % (2 * half), 2 * half + -np.arange(half) % half]
         order = np.arange(self.width).reshape(self.cells, self.cells, -1)[:, ::-1, bins]
         return features.take(order.ravel(), axis=1)
+
+
+def _neighbours(cells: int) -> np.ndarray:
+    """The weights that average each cell with the two beside it; an edge cell counts twice."""
+    weights = sum(np.eye(cells, k=offset, dtype=np.float32) for offset in (-1, 0, 1))
+    return (weights + np.diag(3 - np.sum(weights, axis=1))) / 3
 
 
 @kernel

@@ -1,14 +1,18 @@
 """Patch features, learnt without labels (after Coates, Lee and Ng, 2011)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shoal.checks import check_count
+from shoal.checks import MisfitError
 from shoal.compute.arrays import Array, to_numpy
+from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel
-from shoal.compute.devices import check_device, put
+from shoal.compute.devices import put
 from shoal.compute.limits import single_threaded_blas
-from shoal.features.base import ImageFeatures, cell_weights, contrast
+from shoal.data.rows import Rows
+from shoal.features.base import Descriptor, cell_weights, contrast
 
 PATCHES_PER_FILTER = 100  # sampled for learning
 ROUNDS = 8  # of k-means
@@ -18,70 +22,34 @@ WHITENING_FLOOR = 0.1
 THRESHOLD = 0.5
 
 
-class Patches(ImageFeatures):
-    """How strongly each of `n_filters` small patterns occurs in `cells` x `cells` image parts.
+@dataclass(frozen=True, eq=False)
+class FittedPatches(Descriptor):
+    """What `Patches` computes."""
 
-    Patches of `size` x `size` pixels are normalised in contrast and whitened, and spherical k-means
-    finds the patterns. Responses of either sign beyond a threshold are averaged over each cell,
-    under a square root. Filters come in mirrored pairs, so a mirror image costs nothing more.
-    """
-
-    stored = ("contrast_", "filters_")
-
-    def __init__(
-        self,
-        n_filters: int = 256,
-        *,
-        size: int = 6,
-        cells: int = 3,
-        device: str = "cpu",
-        random_state: int = 0,
-    ) -> None:
-        self.n_filters = n_filters
-        self.size = size
-        self.cells = cells
-        self.device = device
-        self.random_state = random_state
+    size: int
+    cells: int
+    contrast: float
+    filters: np.ndarray  # (size² · C, n_filters), with the whitening folded in
+    device: str = "cpu"
 
     @property
     def width(self) -> int:
-        return self.cells**2 * 2 * self.n_filters
+        return self.cells**2 * 2 * self.filters.shape[1]
 
-    def check_settings(self) -> None:
-        for name in ("n_filters", "size", "cells"):
-            check_count(name, getattr(self, name))
-        check_device(self.device)
-        check_count("random_state", self.random_state, least=0)
-        if self.n_filters % 2:
-            raise ValueError(
-                f"n_filters={self.n_filters}; they come in pairs, so use an even number"
-            )
-
-    def learn(self, images: np.ndarray) -> None:
-        if self.size > min(images.shape[1:3]):
-            raise ValueError(f"size={self.size}, but the images have shape {images.shape[1:]}")
-        self.contrast_, rng = contrast(images), np.random.default_rng(self.random_state)
-        windows = sliding_window_view(images, (self.size, self.size), axis=(1, 2))
-        where = rng.integers(windows.shape[:3], size=(PATCHES_PER_FILTER * self.n_filters, 3))
-        sample = np.moveaxis(windows[tuple(where.T)], 1, -1)
-        corner = np.zeros(1, np.intp)
-        x = self._normalised(np.ascontiguousarray(sample), corner, corner)
-        flipped = np.arange(x.shape[1]).reshape(sample.shape[1:])[:, ::-1].ravel()
-        with single_threaded_blas():
-            covariance = x.T.astype(np.float64) @ x / len(x)
-            variances, axes = np.linalg.eigh((covariance + covariance[flipped][:, flipped]) / 2)
-            whiten = ((axes / np.sqrt(variances + WHITENING_FLOOR)) @ axes.T).astype(np.float32)
-            filters = whiten @ _patterns(x @ whiten, self.n_filters // 2, flipped, rng).T
-        self.filters_ = np.hstack([filters, filters[flipped]])  # whitening is folded in
+    @property
+    def runs_alone(self) -> bool:
+        return self.device != "cpu"
 
     def describe(self, images: np.ndarray) -> np.ndarray:
         ys, xs = (_positions(side - self.size + 1) for side in images.shape[1:3])
         down, across = (cell_weights(len(p), self.cells) * (self.cells / len(p)) for p in (ys, xs))
         if self.device != "cpu":
             return self._on_device(*(put(a, self.device) for a in (images, ys, xs, down, across)))
-        out = np.empty((len(images), self.cells, self.cells, 2 * self.n_filters), np.float32)
+        out = np.empty((len(images), self.cells, self.cells, 2 * self.filters.shape[1]), np.float32)
         for i in range(len(images)):  # one image's responses stay in the cache
-            responses = self._normalised(images[i : i + 1], ys, xs) @ self.filters_
+            responses = (
+                _normalised(images[i : i + 1], self.contrast, self.size, ys, xs) @ self.filters
+            )
             out[i] = across @ _rectified_sums(responses.reshape(len(ys), len(xs), -1), down)
         return np.sqrt(out, out=out).reshape(len(images), -1)
 
@@ -96,18 +64,55 @@ class Patches(ImageFeatures):
         """What the compiled loops below do, in whole tensors."""
         import torch
 
-        windows = (images / self.contrast_).unfold(1, self.size, 1).unfold(2, self.size, 1)
+        windows = (images / self.contrast).unfold(1, self.size, 1).unfold(2, self.size, 1)
         patches = windows[:, ys][:, :, xs].movedim(3, -1).flatten(3)
         variance, mean = torch.var_mean(patches, -1, correction=0, keepdim=True)
-        responses = (patches - mean) / (variance + FLAT).sqrt() @ put(self.filters_, self.device)
+        responses = (patches - mean) / (variance + FLAT).sqrt() @ put(self.filters, self.device)
         active = (torch.cat([responses, -responses], -1) - THRESHOLD).clip(min=0)
         return to_numpy(torch.einsum("nyxk,iy,jx->nijk", active, down, across).sqrt().flatten(1))
 
-    def _normalised(self, images: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-        lines = np.multiply(images, 1 / self.contrast_, dtype=np.float32)
-        channels = images.shape[-1]
-        lines = lines.reshape(*images.shape[:2], -1)
-        return _patches(lines, ys, xs * channels, self.size, self.size * channels)
+
+def learn_patches(
+    images: Rows, n_filters: int, size: int, cells: int, device: str, seed: int
+) -> FittedPatches:
+    shape = images.spec.image_shape
+    if size > min(shape[:2]):
+        raise MisfitError(f"size={size}, but the images have shape {shape}")
+    deviation, rng = contrast(images), np.random.default_rng(seed)
+    sample = _random_patches(images, size, PATCHES_PER_FILTER * n_filters, rng)
+    corner = np.zeros(1, np.intp)
+    x = _normalised(sample, deviation, size, corner, corner)
+    flipped = np.arange(x.shape[1]).reshape(sample.shape[1:])[:, ::-1].ravel()
+    with single_threaded_blas():
+        covariance = x.T.astype(np.float64) @ x / len(x)
+        variances, axes = np.linalg.eigh((covariance + covariance[flipped][:, flipped]) / 2)
+        whiten = ((axes / np.sqrt(variances + WHITENING_FLOOR)) @ axes.T).astype(np.float32)
+        filters = whiten @ _patterns(x @ whiten, n_filters // 2, flipped, rng).T
+    return FittedPatches(size, cells, deviation, np.hstack([filters, filters[flipped]]), device)
+
+
+def _random_patches(images: Rows, size: int, count: int, rng: "np.random.Generator") -> np.ndarray:
+    """(count, size, size, C)"""
+    height, width, channels = shape = images.spec.image_shape
+    places = (len(images), height - size + 1, width - size + 1)
+    numbers, ys, xs = rng.integers(places, size=(count, 3)).T
+    wanted, position = np.unique(numbers, return_inverse=True)
+    patches = np.empty((count, size, size, channels), images.dtype)
+    for part in row_blocks(len(wanted), images.shape[1]):
+        some = images[wanted[part]].reshape(-1, *shape)
+        windows = sliding_window_view(some, (size, size), axis=(1, 2))
+        here = (part.start <= position) & (position < part.stop)
+        found = windows[position[here] - part.start, ys[here], xs[here]]
+        patches[here] = np.moveaxis(found, 1, -1)
+    return patches
+
+
+def _normalised(
+    images: np.ndarray, deviation: float, size: int, ys: np.ndarray, xs: np.ndarray
+) -> np.ndarray:
+    lines = np.multiply(images, 1 / deviation, dtype=np.float32).reshape(*images.shape[:2], -1)
+    channels = images.shape[-1]
+    return _patches(lines, ys, xs * channels, size, size * channels)
 
 
 def _positions(count: int) -> np.ndarray:
@@ -119,7 +124,7 @@ def _positions(count: int) -> np.ndarray:
 
 
 def _patterns(
-    x: np.ndarray, count: int, flipped: np.ndarray, rng: np.random.Generator
+    x: np.ndarray, count: int, flipped: np.ndarray, rng: "np.random.Generator"
 ) -> np.ndarray:
     """Spherical k-means in which a pattern also stands for its negative and its mirror image."""
     patterns = rng.standard_normal((count, x.shape[1]), np.float32)

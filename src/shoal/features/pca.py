@@ -1,166 +1,142 @@
 """Principal component analysis, with whitening of any strength."""
 
-import copy
-from numbers import Real
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted
 
-from shoal.checks import check_choice, check_count
+from shoal.checks import MisfitError
 from shoal.compute.blocks import index_blocks
-from shoal.compute.devices import check_device, resident
+from shoal.compute.devices import resident
 from shoal.compute.limits import single_threaded_blas
+from shoal.compute.randomness import sample
+from shoal.data.rows import Rows
 from shoal.features.eigen import exact_axes
 from shoal.features.scaling import Projection, Scaler, moments
 from shoal.features.subspace import iterate, leading_axes
-from shoal.inputs.arrays import as_rows, float_type, sample_rows
+from shoal.inputs.arrays import float_type
+from shoal.lazy import lazy
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000
 SMALL = 1.5e10  # multiplications that the exact solution may take in any case
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Project rows or images onto their `n_components` axes of largest variance.
+@dataclass(frozen=True, eq=False)
+class FittedPCA:
+    """x -> (x − mean) · componentsᵀ · variance^(−whiten / 2)"""
 
-    `whiten` is False, True or a strength between: axes are scaled by variance^(−whiten / 2).
-    `solver` is "exact"; "auto", which is exact on small inputs and iterates on large ones; or
-    "sampled", which is "auto" on a few thousand rows. Axes beyond the data's rank are zero.
-    """
+    mean: np.ndarray  # (D,)
+    components: np.ndarray  # (k, D)
+    variance: np.ndarray  # (k,) along each
+    variance_ratio: np.ndarray  # (k,) as shares of the whole
+    whiten: float = 0.0
+    device: str = "cpu"
 
-    stored = ("mean_", "components_", "explained_variance_", "explained_variance_ratio_")
+    @property
+    def width(self) -> int:
+        return len(self.components)
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        whiten: bool | float = False,
-        solver: str = "auto",
-        device: str = "cpu",
-        random_state: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.whiten = whiten
-        self.solver = solver
-        self.device = device
-        self.random_state = random_state
+    @property
+    def runs_alone(self) -> bool:
+        return self.device != "cpu"
 
-    def check_settings(self) -> None:
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
-        if not (isinstance(self.whiten, Real | np.bool_) and 0 <= float(self.whiten) <= 1):
-            raise ValueError(f"whiten={self.whiten!r}; use False, True or a number from 0 to 1")
-        check_choice("solver", self.solver, ("auto", "exact", "sampled"))
-        check_device(self.device)
-        check_count("random_state", self.random_state, least=0)
-
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        self._fit(as_rows(self, X, fitting=True))
-        return self
-
-    def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
-        rows = as_rows(self, X, fitting=True)
-        projected = self._fit(rows)
-        if projected is None:
-            return self.project(rows)
-        projected *= self._gains.astype(projected.dtype)
-        return projected
-
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """(N, D) or images -> (N, n_components)"""
-        check_is_fitted(self)
-        return self.project(as_rows(self, X))
-
-    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
-        """The nearest rows that the axes can express.  (N, n_components) -> (N, D)"""
-        check_is_fitted(self)
-        deviations = self.explained_variance_ ** (float(self.whiten) / 2)
-        return (check_array(X) * deviations) @ self.components_ + self.mean_
-
-    def project(self, X: np.ndarray) -> np.ndarray:
-        """`transform` for rows that are already checked."""
-        return self.projection(float_type(X))(X)
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self.projection(float_type(x.dtype))(x)
 
     def projection(self, dtype: type = np.float32) -> Projection:
-        matrix = (self.components_.T * self._gains).astype(dtype)
-        return Projection(self._centre, matrix, self.device)
+        return self._double if dtype is np.float64 else self._single
 
-    def truncated(self, n_components: int) -> Self:
-        """A fitted copy with only the first axes."""
-        smaller = copy.copy(self).set_params(n_components=n_components)
-        for name in self.stored[1:]:
-            setattr(smaller, name, getattr(self, name)[:n_components])
-        return smaller
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        """The nearest rows that the axes can express.  (N, k) -> (N, D)"""
+        return (z * self.variance ** (self.whiten / 2)) @ self.components + self.mean
 
-    def _fit(self, X: np.ndarray) -> np.ndarray | None:
-        """Find the axes, and return the projected rows if they come as a by-product."""
-        self.check_settings()
-        count = self.n_components or min(X.shape)
-        if count > X.shape[1]:
-            raise ValueError(
-                f"n_components={count}, but the data has n_features={X.shape[1]}; "
-                f"use 1 to {X.shape[1]}"
-            )
-        everything = self.solver != "sampled" or len(X) <= max(SAMPLE_ROWS, 12 * count)
-        if not everything:
-            X = X[sample_rows(range(len(X)), max(SAMPLE_ROWS, 12 * count), self.random_state)]
-        self.mean_, variance = moments(X, np.arange(len(X)))
-        (long, side), projected = sorted(X.shape, reverse=True), None
-        exact_cost = side**2 * (long + 20 * side)
-        iterated_cost = 6 * (len(X) + SAMPLE_ROWS) * X.shape[1] * (count + SPARE_AXES)
-        if (
-            self.solver == "exact"
-            or exact_cost < max(SMALL, iterated_cost)
-            or side < 2 * (count + SPARE_AXES)
-        ):
-            precise = self.solver == "exact" or X.size < 2**16
-            dtype = np.float64 if precise else float_type(X)
-            squares, axes = exact_axes(X, self._centre, count, dtype)
-        else:
-            with resident():
-                squares, axes, projected = self._iterated(X, count, variance.mean())
-        signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
-        self.components_ = np.ascontiguousarray((axes * signs).T)
-        self.explained_variance_ = squares / max(len(X) - 1, 1)
-        self.explained_variance_ratio_ = squares / (len(X) * variance.sum() or 1)
-        if projected is None or not everything:
-            return None
-        return np.multiply(projected, signs, dtype=float_type(X))
-
-    def _iterated(self, X: np.ndarray, count: int, variance: float) -> tuple[np.ndarray, ...]:
-        """Iterate on a sample, then once on all rows, then solve exactly within the subspace."""
-        unit = np.sqrt(variance) or 1.0  # keeps products within float32's range
-        scaler = Scaler(self.mean_, np.full(X.shape[1], 1 / unit))
-        rows = np.arange(len(X))
-        data, placed = scaler.placed(X, self.device)
-        sample = placed(data, sample_rows(rows, max(SAMPLE_ROWS, 12 * count), self.random_state))
-        basis = leading_axes(sample, count + SPARE_AXES, 2, self.random_state)
-        basis = iterate(lambda part: placed(data, part), index_blocks(rows, X.shape[1]), basis)
-        short = Projection(scaler, basis, self.device)(X)
-        identity = Scaler(np.zeros(short.shape[1]), np.ones(short.shape[1]))
-        squares, turn = exact_axes(short, identity, count, np.float64, noise=1e-11)
-        projected = Projection(identity, (turn * unit).astype(np.float32))(short)
-        with single_threaded_blas():
-            return squares * unit**2, basis @ turn, projected
+    def truncated(self, count: int) -> Self:
+        """With only the first axes."""
+        return replace(
+            self,
+            components=self.components[:count],
+            variance=self.variance[:count],
+            variance_ratio=self.variance_ratio[:count],
+        )
 
     @property
-    def _centre(self) -> Scaler:
-        return Scaler(self.mean_, np.ones_like(self.mean_))
+    def gains(self) -> np.ndarray:
+        return np.where(self.variance > 0, self.variance, 1) ** (-self.whiten / 2)
 
-    @property
-    def _gains(self) -> np.ndarray:
-        variance = self.explained_variance_
-        return np.where(variance > 0, variance, 1) ** (-float(self.whiten) / 2)
+    @lazy
+    def _double(self) -> Projection:
+        return Projection(_centring(self.mean), self.components.T * self.gains, self.device)
 
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
+    @lazy
+    def _single(self) -> Projection:
+        matrix = (self.components.T * self.gains).astype(np.float32)
+        return Projection(_centring(self.mean), matrix, self.device)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags: Any = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+
+def check_components(count: int, width: int) -> None:
+    if count > width:
+        raise MisfitError(
+            f"n_components={count}, but the data has n_features={width}; use 1 to {width}"
+        )
+
+
+def learn_pca(
+    rows: Rows, count: int | None, whiten: float, solver: str, device: str, seed: int
+) -> tuple[FittedPCA, np.ndarray | None]:
+    """Find the axes. The projected rows are returned too, if they come as a by-product."""
+    rows = rows.decoded()
+    X, index, width = rows.source, np.concatenate(rows.views), rows.shape[1]
+    count = count or min(len(index), width)
+    check_components(count, width)
+    sampled = solver == "sampled" and len(index) > _sample_size(count)
+    if sampled:
+        index = index[sample(len(index), _sample_size(count), seed)]
+    mean, variance = moments(X, index)
+
+    n, projected = len(index), None
+    long, side = max(n, width), min(n, width)
+    exact_cost = side**2 * (long + 20 * side)
+    iterated_cost = 6 * (n + SAMPLE_ROWS) * width * (count + SPARE_AXES)
+    too_narrow_to_iterate = side < 2 * (count + SPARE_AXES)
+    if solver == "exact" or exact_cost < max(SMALL, iterated_cost) or too_narrow_to_iterate:
+        dtype = np.float64 if solver == "exact" or n * width < 2**16 else float_type(X.dtype)
+        squares, axes = exact_axes(X, index, _centring(mean), count, dtype)
+    else:
+        # The unit keeps products within float32's range.
+        scaler = Scaler(mean, np.full(width, 1 / (np.sqrt(variance.mean()) or 1.0)))
+        with resident():
+            squares, axes, projected = _iterated(X, index, scaler, count, device, seed)
+
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
+    components = np.ascontiguousarray((axes * signs).T)
+    shares = squares / (n * variance.sum() or 1)
+    pca = FittedPCA(mean, components, squares / max(n - 1, 1), shares, whiten, device)
+    if projected is None or sampled:
+        return pca, None
+    return pca, np.multiply(projected, signs * pca.gains, dtype=float_type(X.dtype))
+
+
+def _iterated(
+    X: np.ndarray, index: np.ndarray, scaler: Scaler, count: int, device: str, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Iterate on a sample, then once on all rows, then solve exactly within the subspace."""
+    unit = 1 / scaler.scale[0]
+    data, placed = scaler.placed(X, device)
+    some = placed.take(data, index[sample(len(index), _sample_size(count), seed)])
+    basis = leading_axes(some, count + SPARE_AXES, 2, seed)
+    basis = iterate(lambda part: placed.take(data, part), index_blocks(index, X.shape[1]), basis)
+    short = Projection(scaler, basis, device)(X, index)
+    identity = _centring(np.zeros(short.shape[1]))
+    squares, turn = exact_axes(short, np.arange(len(short)), identity, count, np.float64, 1e-11)
+    projected = Projection(identity, (turn * unit).astype(np.float32))(short)
+    with single_threaded_blas():
+        return squares * unit**2, basis @ turn, projected
+
+
+def _sample_size(count: int) -> int:
+    return max(SAMPLE_ROWS, 12 * count)
+
+
+def _centring(mean: np.ndarray) -> Scaler:
+    return Scaler(mean, np.ones_like(mean))

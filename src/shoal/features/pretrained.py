@@ -4,76 +4,55 @@ import hashlib
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shoal.checks import check_count
 from shoal.compute.blocks import blocks
-from shoal.compute.devices import check_device, torch_device
+from shoal.compute.devices import torch_device
 from shoal.compute.threads import thread_count
-from shoal.data.dataset import fingerprint
 from shoal.data.readers.downloads import cache_folder
-from shoal.features.base import ImageFeatures
-from shoal.progress import Progress, silent
+from shoal.data.rows import Rows, fingerprint
+from shoal.features.base import Descriptor
 from shoal.text import install_extra
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 BATCH = 16
 
 
-class Pretrained(ImageFeatures):
-    """The embedding of each `uint8` image, at `size` x `size`, by a `backbone`: a name or a folder.
+@dataclass(frozen=True)
+class FittedPretrained(Descriptor):
+    """What `Pretrained` computes."""
 
-    Only safetensors weights and the code that ships with `transformers` are ever loaded. The
-    revision is fixed at `fit`, and later use insists on the same one.
-    """
-
-    stored = ("backbone_", "revision_", "width_")
-
-    def __init__(
-        self, backbone: str = DEFAULT_BACKBONE, *, size: int = 224, device: str = "cpu"
-    ) -> None:
-        self.backbone = backbone
-        self.size = size
-        self.device = device
+    backbone: str
+    revision: str  # a commit, or the digest of a folder
+    size: int
+    length: int  # of an embedding
+    black: float = 0  # the values that the backbone sees as such
+    white: float = 255
+    device: str = "cpu"
 
     @property
     def width(self) -> int:
-        return self.width_
+        return self.length
 
-    def check_settings(self) -> None:
-        check_count("size", self.size, least=16)
-        check_device(self.device)
-
-    def learn(self, images: np.ndarray) -> None:
-        folder = Path(self.backbone).expanduser()
-        self.backbone_ = str(folder.resolve()) if folder.is_dir() else str(self.backbone)
-        self.revision_ = (
-            _folder_revision(folder) if folder.is_dir() else _load(self.backbone_, None).revision
-        )
-        self.width_ = self.describe(images[:1]).shape[1]
-
-    def fill(self, images: np.ndarray, out: np.ndarray, progress: Progress = silent) -> None:
-        """One batch at a time, since PyTorch has threads of its own."""
-        for block in blocks(len(images), 4 * BATCH):
-            out[block] = self.describe(images[block])
-            if len(out) > len(images):
-                out[len(images) :][block] = self.mirror(images[block], out[block])
-            progress(block.stop / len(images))
+    @property
+    def runs_alone(self) -> bool:
+        return True
 
     def describe(self, images: np.ndarray) -> np.ndarray:
-        if images.dtype != np.uint8:
-            raise ValueError(f"pretrained features need uint8 images, 0 to 255, not {images.dtype}")
+        if (self.black, self.white) != (0, 255):
+            images = (images - np.float32(self.black)) * (255 / (self.white - self.black))
         keys = [fingerprint([image]) for image in images]
         with closing(self._cache()) as cache:
             query = "select vector from embeddings where image = ?"
             found = {key: row[0] for key in keys if (row := cache.execute(query, [key]).fetchone())}
             missing = [i for i, key in enumerate(keys) if key not in found]
             for block in blocks(len(missing), BATCH):
-                vectors = _load(self.backbone_, self.revision_)(
+                vectors = _load(self.backbone, self.revision)(
                     images[missing[block]], self.size, self.device
                 )
                 new = {keys[i]: v.tobytes() for i, v in zip(missing[block], vectors, strict=True)}
@@ -85,7 +64,7 @@ class Pretrained(ImageFeatures):
         return np.array([np.frombuffer(found[key], np.float32) for key in keys])
 
     def _cache(self) -> sqlite3.Connection:
-        name = hashlib.sha256(f"{self.backbone_} {self.revision_} {self.size}".encode()).hexdigest()
+        name = hashlib.sha256(f"{self.backbone} {self.revision} {self.size}".encode()).hexdigest()
         path = cache_folder() / "embeddings" / f"{name[:24]}.sqlite"
         create = "create table if not exists embeddings (image text primary key, vector blob)"
         try:
@@ -94,6 +73,23 @@ class Pretrained(ImageFeatures):
         except (OSError, sqlite3.Error):  # a read-only home only costs time
             (cache := sqlite3.connect(":memory:")).execute(create)
         return cache
+
+
+def learn_pretrained(images: Rows, backbone: str, size: int, device: str) -> FittedPretrained:
+    """Fix the revision. Deep images are stretched so that their own range spans black to white."""
+    spec, folder = images.spec, Path(backbone).expanduser()
+    black, white = 0.0, 255.0
+    if spec.white in (1, 255):
+        white = spec.white
+    elif spec.dtype != "uint8" and spec.levels and spec.levels.low < spec.levels.high:
+        black, white = spec.levels.low, spec.levels.high
+    if folder.is_dir():
+        name, revision = str(folder.resolve()), _folder_revision(folder)
+    else:
+        name, revision = str(backbone), _load(str(backbone), None).revision
+    fitted = FittedPretrained(name, revision, size, 0, black, white, device)
+    first = images[:1].reshape(1, *spec.image_shape)
+    return replace(fitted, length=fitted.describe(first).shape[1])
 
 
 def _folder_revision(folder: Path) -> str:
@@ -137,7 +133,7 @@ class _Backbone:
         try:
             with torch.inference_mode():
                 x = torch.from_numpy(
-                    (np.moveaxis(images, -1, 1) / np.float32(255) - self.mean) / self.std
+                    (np.moveaxis(images, -1, 1).astype(np.float32) / 255 - self.mean) / self.std
                 )
                 x = torch.nn.functional.interpolate(x, (size, size), mode="bicubic", antialias=True)
                 last = model(pixel_values=x.to(place).expand(-1, 3, -1, -1)).last_hidden_state

@@ -6,23 +6,30 @@ from typing import Any
 import numpy as np
 
 from shoal.compute.arrays import Array, namespace, on_host, to_device_of, to_numpy
-from shoal.compute.blocks import index_blocks
+from shoal.compute.blocks import index_blocks, row_blocks
 from shoal.compute.compiled import kernel
 from shoal.compute.devices import put
-from shoal.compute.gather import gather
+from shoal.compute.gather import gather, gather_halves
 from shoal.compute.products import product
 from shoal.compute.threads import map_threads
+from shoal.inputs.arrays import float_type
 from shoal.lazy import lazy
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scaler:
     """x -> (x − mean) · scale, both (D,) and float64."""
 
     mean: Array
     scale: Array
+
+    runs_alone = False
+
+    @property
+    def width(self) -> int:
+        return len(self.mean)
 
     @classmethod
     def fit(cls, X: np.ndarray, rows: np.ndarray, scaling: str) -> "Scaler":
@@ -44,11 +51,14 @@ class Scaler:
     def apply(self, X: Array, rows: Array, out: Array) -> Array:
         """Write the scaled X[rows] to the first rows of `out`, and return those."""
         # A large offset is subtracted before anything is rounded to float32.
-        precise = 8 in (X.itemsize, out.itemsize)
+        precise = out.itemsize == 8 or (on_host(X) and float_type(X.dtype) is np.float64)
         mean, scale = (self.mean, self.scale) if precise else self._single
         return gather(X, rows, mean, scale, out)
 
-    def __call__(self, X: Array, rows: np.ndarray, dtype: Any = None) -> Array:
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self.take(x, np.arange(len(x)), float_type(x.dtype))
+
+    def take(self, X: Array, rows: np.ndarray, dtype: Any = None) -> Array:
         """The scaled X[rows], in a new array, by default of float32."""
         xp = namespace(X)
         out = xp.empty((len(rows), X.shape[1]), dtype=dtype or xp.float32, device=X.device)
@@ -59,10 +69,10 @@ class Scaler:
 
     def placed(self, X: np.ndarray, device: str) -> tuple[Array, "Scaler"]:
         """X on `device`, and what is left to do to it there. float64 is scaled before it goes."""
-        if device == "cpu" or X.dtype != np.float64:
+        if device == "cpu" or float_type(X.dtype) is np.float32:
             return put(X, device), self.on(device)
         nothing = Scaler(np.zeros_like(self.mean), np.ones_like(self.scale))
-        return put(self(X, np.arange(len(X))), device), nothing.on(device)
+        return put(self.take(X, np.arange(len(X))), device), nothing.on(device)
 
     @lazy
     def _single(self) -> tuple[Array, Array]:
@@ -70,7 +80,7 @@ class Scaler:
         return xp.astype(self.mean, xp.float32), xp.astype(self.scale, xp.float32)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Projection:
     """x -> scaler(x) @ matrix. Host rows are worked on `device`, a block at a time."""
 
@@ -78,16 +88,18 @@ class Projection:
     matrix: Array
     device: str = "cpu"
 
-    def __call__(self, X: Array) -> Array:
+    def __call__(self, X: Array, rows: np.ndarray | None = None) -> Array:
+        """For X[rows], or else for all of X."""
         if not on_host(X):  # a batch, on the device that `on` moved this to
             return product((X - self.scaler.mean) * self.scaler.scale, self.matrix)
-        out = np.empty((len(X), self.matrix.shape[1]), self.matrix.dtype)
+        index = np.arange(len(X)) if rows is None else rows
+        out = np.empty((len(index), self.matrix.shape[1]), self.matrix.dtype)
         (data, scaler), matrix = self.scaler.placed(X, self.device), put(self.matrix, self.device)
 
-        def fill(rows: np.ndarray) -> None:
-            out[rows[0] : rows[-1] + 1] = to_numpy(scaler(data, rows, matrix.dtype) @ matrix)
+        def fill(part: slice) -> None:
+            out[part] = to_numpy(scaler.take(data, index[part], matrix.dtype) @ matrix)
 
-        map_threads(fill, index_blocks(np.arange(len(X)), X.shape[1]), None if on_host(data) else 1)
+        map_threads(fill, row_blocks(len(index), X.shape[1]), None if on_host(data) else 1)
         return out
 
     def on(self, device: str) -> "Projection":
@@ -109,9 +121,14 @@ def moments(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     constant column has a variance of exactly 0.
     """
     origin = X[rows[0]].astype(np.float64)
-    parts = map_threads(
-        lambda part: _sums(X, part, origin), index_blocks(rows, X.shape[1] // 4 + 1)
-    )
+
+    def sums(part: np.ndarray) -> np.ndarray:
+        if X.dtype != np.float16:
+            return _sums(X, part, origin)
+        halves = (gather_halves(X, some) for some in index_blocks(part, X.shape[1]))
+        return np.sum([_sums(x, np.arange(len(x)), origin) for x in halves], axis=0)
+
+    parts = map_threads(sums, index_blocks(rows, X.shape[1] // 4 + 1))
     shift, square = sum(parts, np.zeros((2, X.shape[1]))) / len(rows)
     return origin + shift, np.maximum(square - shift**2, 0)
 

@@ -4,18 +4,21 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from scipy.linalg import qr
 
 from shoal.compute.arrays import Array, on_host, to_device_of, to_numpy
-from shoal.compute.blocks import blocks
+from shoal.compute.blocks import blocks, ceil_divide
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.threads import sum_threads
+
+PIECES, LEAST_ROWS = 16, 256  # of a sample, for the threads
 
 Part = TypeVar("Part")
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
     """An orthonormal basis whose first j columns span the first j given, for each j."""
+    from scipy.linalg import qr
+
     with single_threaded_blas():
         return qr(columns, mode="economic", check_finite=False)[0]
 
@@ -37,6 +40,7 @@ def iterate(read: Callable[[Part], Array], parts: Sequence[Part], axes: np.ndarr
 def leading_axes(sample: Array, count: int, iterations: int, seed: int) -> np.ndarray:
     """`count` orthonormal columns near the span of a centred sample's leading axes.  (D, count)"""
     axes = np.random.default_rng(seed).standard_normal((sample.shape[1], count), np.float32)
+    parts = blocks(len(sample), max(ceil_divide(len(sample), PIECES), LEAST_ROWS))
     for _ in range(iterations):
-        axes = iterate(sample.__getitem__, blocks(len(sample), -(-len(sample) // 4)), axes)
+        axes = iterate(sample.__getitem__, parts, axes)
     return axes

@@ -1,6 +1,1 @@
-"""Exact nearest neighbours, and their votes."""
-
-from shoal.neighbors.search import METRICS, Index, Neighbors
-from shoal.neighbors.votes import WEIGHTS, vote
-
-__all__ = ["METRICS", "WEIGHTS", "Index", "Neighbors", "vote"]
+"""Exact nearest neighbours, and their votes. Importing `search` loads Numba."""

@@ -10,6 +10,7 @@ from shoal.compute.limits import single_threaded_blas
 from shoal.lazy import lazy
 from shoal.neighbors.euclidean import AXES, AXES_ROWS, EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
+from shoal.neighbors.matrix import Matrix
 from shoal.neighbors.pooled import RUNS, PooledBound
 
 FEW_QUERIES, FEW_VALUES = 4, 2**17  # so little is quicker to verify in full than to bound
@@ -29,7 +30,7 @@ class Bound(Protocol):
     def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None: ...
 
 
-Build = Callable[[np.ndarray], Bound]
+Build = Callable[[Matrix], Bound]
 
 
 class NoBound:
@@ -47,7 +48,7 @@ class NoBound:
 class Bounds:
     """The bounds on the distances to `rows`, each built when it first pays."""
 
-    def __init__(self, rows: np.ndarray, metric: str) -> None:
+    def __init__(self, rows: Matrix, metric: str) -> None:
         self.rows, self.metric = rows, metric
         self._built: dict[str, Bound] = {}
 
@@ -61,14 +62,14 @@ class Bounds:
         for cost, its_name, its_build in sorted(self._loose(queries)) if work > PROBE_FROM else ():
             if cost < least / 2:
                 probe = probe or self._probe(queries, k)
-                cost += probe(its_build) * VERIFY_COST[self.metric] * self.rows.itemsize
+                cost += probe(its_build) * VERIFY_COST[self.metric] * self.rows.dtype.itemsize
                 if cost < least:
                     least, name, build = cost, its_name, its_build
         if name not in self._built:
             self._built[name] = build(self.rows)
         return self._built[name]
 
-    def _full(self, rows: np.ndarray) -> Bound:
+    def _full(self, rows: Matrix) -> Bound:
         if self.metric == "l1":
             return ManhattanBound(rows)
         return EuclideanBound(rows, self.metric == "cosine")

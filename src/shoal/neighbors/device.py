@@ -21,7 +21,10 @@ class DeviceShortlist:
         self.bound: ManhattanBound | EuclideanBound | None = None
         if metric == "l1":
             self.bound = ManhattanBound(rows)
-            self.rows, self.terms = put(self.bound.codes, device), put(-self.bound.errors, device)
+            self.rows, self.terms = (
+                put(self.bound.codes[:], device),
+                put(-self.bound.errors, device),
+            )
         elif metric == "l2" and integers and self.width <= INT8_WIDTH and device != "mps":
             self.rows, self.terms = self._signed(rows)
         else:

@@ -2,17 +2,17 @@
 
 ‖q − x‖² = ‖q‖² + ‖x‖² − 2 q·x. Split each vector into its projection z on a few orthonormal axes
 and a leftover of length ρ; then q·x <= z_q·z_x + ρ_q ρ_x, a product of short vectors. Cosine
-distance is half the squared distance between unit vectors. `docs/architecture.md` derives the
+distance is half the squared distance between unit vectors. `docs/exact-search.md` derives the
 allowance for rounding.
 """
 
 import numpy as np
 
-from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel
+from shoal.compute.randomness import sample
 from shoal.compute.threads import map_threads
 from shoal.features.subspace import leading_axes, orthonormal
-from shoal.inputs.arrays import sample_rows
+from shoal.neighbors.matrix import Matrix, blocks_of
 
 AXES = 126  # with the leftover and the norm, 128 columns
 AXES_ROWS = 2048  # from which the axes are found
@@ -27,7 +27,7 @@ def gamma(n: int) -> float:
 class EuclideanBound:
     """Bounds the distances to `rows`; with `axes` (D, r), by way of their projections."""
 
-    def __init__(self, rows: np.ndarray, cosine: bool, axes: np.ndarray | None = None) -> None:
+    def __init__(self, rows: Matrix, cosine: bool, axes: np.ndarray | None = None) -> None:
         self.rows, self.cosine, self.axes = rows, cosine, axes
         width = rows.shape[1]
         # Any centre and any power of two keep the bound valid; typical ones keep it tight.
@@ -67,12 +67,12 @@ class EuclideanBound:
         def fill(part: slice) -> None:
             out[part] = self._sketch(self.rows[part])
 
-        map_threads(fill, row_blocks(*self.rows.shape))
+        map_threads(fill, blocks_of(self.rows))
         return out
 
     def leading_axes(self) -> np.ndarray:
         """Those of a sample of the rows, for a projected bound.  (D, AXES)"""
-        some = sample_rows(range(len(self.rows)), min(AXES_ROWS, len(self.rows) // 4), seed=0)
+        some = sample(len(self.rows), min(AXES_ROWS, len(self.rows) // 4), seed=0)
         axes = leading_axes(self._sketch(self.rows[some])[:, :-1], AXES, iterations=2, seed=0)
         return orthonormal(axes.astype(np.float64)).astype(np.float32)
 

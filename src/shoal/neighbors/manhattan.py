@@ -8,7 +8,9 @@ own codes.
 import numpy as np
 
 from shoal.compute.compiled import kernel
+from shoal.compute.threads import map_threads
 from shoal.neighbors.bytesums import absolute_differences
+from shoal.neighbors.matrix import Matrix, blocks_of
 
 SLACK = 1e-6  # covers the rounding of a bound to float32
 
@@ -16,16 +18,25 @@ SLACK = 1e-6  # covers the rounding of a bound to float32
 class ManhattanBound:
     """Bounds the distances to `rows`."""
 
-    def __init__(self, rows: np.ndarray) -> None:
+    def __init__(self, rows: Matrix) -> None:
         width = rows.shape[1]
         self.tile_rows = 4096
+        self.codes: Matrix
         if rows.dtype == np.uint8:
             self.low, self.levels = np.zeros(width), 1.0
             self.codes, self.errors = rows, np.zeros(len(rows))
         else:
-            self.low = rows.min(axis=0).astype(np.float64)
-            self.levels = 255 / max((rows.max(axis=0) - self.low).max(), 1e-100)
-            self.codes, self.errors, _ = _encode(rows, self.low, self.levels)
+            parts = blocks_of(rows)
+            extremes = np.vstack(map_threads(lambda part: _extremes(rows[part]), parts))
+            self.low = extremes.min(axis=0).astype(np.float64)
+            self.levels = 255 / max((extremes.max(axis=0) - self.low).max(), 1e-100)
+            codes, self.errors = np.empty(rows.shape, np.uint8), np.empty(len(rows))
+
+            def encode(part: slice) -> None:
+                codes[part], self.errors[part], _ = _encode(rows[part], self.low, self.levels)
+
+            map_threads(encode, parts)
+            self.codes = codes
         self.unit = self.levels * (1 + SLACK)
 
     def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,6 +48,10 @@ class ManhattanBound:
     def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
         """Write the bounds between prepared queries and rows[tile]."""
         _differences(sketch, self.codes[tile], self.errors[tile], out)
+
+
+def _extremes(rows: np.ndarray) -> np.ndarray:
+    return np.stack([rows.min(axis=0), rows.max(axis=0)])
 
 
 @kernel

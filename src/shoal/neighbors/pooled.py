@@ -7,11 +7,11 @@ bound on the sums is a bound on the rows, at 1 / g of the cost.
 
 import numpy as np
 
-from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel
 from shoal.compute.threads import map_threads
 from shoal.neighbors.euclidean import EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
+from shoal.neighbors.matrix import Matrix, blocks_of
 
 RUNS = (8, 4)  # the values of g, the cheaper first
 
@@ -19,7 +19,7 @@ RUNS = (8, 4)  # the values of g, the cheaper first
 class PooledBound:
     """Bounds the L1 or L2 distances from `uint8` queries to `uint8` rows."""
 
-    def __init__(self, rows: np.ndarray, metric: str, run: int) -> None:
+    def __init__(self, rows: Matrix, metric: str, run: int) -> None:
         self.run = run
         sums = self._sums(rows)
         self.inner = ManhattanBound(sums) if metric == "l1" else EuclideanBound(sums, cosine=False)
@@ -32,11 +32,11 @@ class PooledBound:
     def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
         self.inner.fill(sketch, tile, out)
 
-    def _sums(self, rows: np.ndarray) -> np.ndarray:
+    def _sums(self, rows: Matrix) -> np.ndarray:
         """Values beyond the last whole run are left out, which can only lower the bound."""
         sums = np.empty((len(rows), rows.shape[1] // self.run), np.uint16)
         run = (0,) * self.run  # a tuple's length is a constant to the compiler
-        map_threads(lambda part: _add_runs(rows[part], run, sums[part]), row_blocks(*rows.shape))
+        map_threads(lambda part: _add_runs(rows[part], run, sums[part]), blocks_of(rows))
         return sums
 
 

@@ -1,29 +1,24 @@
 """Exact search: bound every distance cheaply, then verify what the bound cannot exclude."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from shoal.compute.blocks import blocks
+from shoal.compute.blocks import blocks, ceil_divide
 from shoal.compute.threads import map_threads, thread_count
 from shoal.lazy import lazy
 from shoal.neighbors import distances
 from shoal.neighbors.bounds import PROBE_FROM, Bound, Bounds
 from shoal.neighbors.copies import copies_are_common, earlier_copies
 from shoal.neighbors.device import DeviceShortlist
+from shoal.neighbors.matrix import Matrix, without_tiny_rows
 from shoal.neighbors.tree import LEAST_ROWS, MOST_WIDTH, TreeShortlist
 from shoal.neighbors.verify import NOBODY, sort_heaps, verify, verify_listed
+from shoal.neighbors.votes import Neighbors
 
-METRICS = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
+CODES = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
 TILE_BOUNDS = 2**22  # bounds that a thread holds at a time
 THREADS_FROM = 2**25  # values compared; fewer do not repay starting threads
-
-
-class Neighbors(NamedTuple):
-    """Each query's k nearest rows, nearest first.  (Q, k), (Q, k)"""
-
-    distances: np.ndarray
-    indices: np.ndarray
 
 
 class Shortlist(Protocol):
@@ -38,15 +33,19 @@ class Shortlist(Protocol):
 
 
 class Index:
-    """Searches `rows` (N, D), which it does not copy."""
+    """Searches `rows` (N, D), which it reads a tile at a time, and which must not change."""
 
-    def __init__(self, rows: np.ndarray, metric: str, device: str = "cpu") -> None:
+    def __init__(self, rows: Matrix, metric: str, device: str = "cpu") -> None:
+        if metric == "cosine":
+            rows = without_tiny_rows(rows)
         self.rows, self.metric, self.device = rows, metric, device
         self.bounds = Bounds(rows, metric)
         self._shortlists: dict[bool, Shortlist] = {}
 
     def search(self, queries: np.ndarray, k: int, bound: Bound | None = None) -> Neighbors:
         """What brute force would return, whichever bound is used; ties go to the lower index."""
+        if self.metric == "cosine":
+            queries = without_tiny_rows(queries)[:]
         if bound:
             found = self._search_tiles(queries, k, bound)
         elif (kept := self._without_copies(queries, k)) is not None:
@@ -69,6 +68,11 @@ class Index:
     def _earlier_copies(self) -> np.ndarray | None:
         return earlier_copies(self.rows) if copies_are_common(self.rows) else None
 
+    @lazy
+    def _whole(self) -> np.ndarray:
+        """A shortlist may name any row."""
+        return self.rows[:]
+
     def _search(self, queries: np.ndarray, k: int) -> Neighbors:
         if shortlist := self._shortlist(queries):
             return self._search_shortlists(queries, k, shortlist)
@@ -80,9 +84,11 @@ class Index:
         if integers not in self._shortlists:
             narrow = rows.shape[1] <= MOST_WIDTH and metric != "cosine"
             if self.device != "cpu":
-                self._shortlists[integers] = DeviceShortlist(rows, metric, self.device, integers)
+                self._shortlists[integers] = DeviceShortlist(
+                    self._whole, metric, self.device, integers
+                )
             elif narrow and min(len(queries), len(rows)) > LEAST_ROWS:
-                self._shortlists[integers] = TreeShortlist(rows, metric)
+                self._shortlists[integers] = TreeShortlist(self._whole, metric)
         return self._shortlists.get(integers)
 
     def _search_shortlists(self, queries: np.ndarray, k: int, shortlist: Shortlist) -> Neighbors:
@@ -94,9 +100,10 @@ class Index:
 
         def verify_block(block: slice) -> None:
             heaps = found.distances[block], found.indices[block]
-            verify_listed(queries[block], self.rows, listed[block], METRICS[self.metric], *heaps)
+            verify_listed(queries[block], self._whole, listed[block], CODES[self.metric], *heaps)
+            sort_heaps(*heaps)
 
-        map_threads(verify_block, blocks(len(queries), -(-len(queries) // thread_count())))
+        map_threads(verify_block, blocks(len(queries), ceil_divide(len(queries), thread_count())))
         doubtful = np.flatnonzero(floors <= shortlist.unit * found.distances[:, -1])
         if len(doubtful) and count < len(self.rows):
             again = queries[doubtful]
@@ -105,7 +112,7 @@ class Index:
         return found
 
     def _search_tiles(self, queries: np.ndarray, k: int, bound: Bound) -> Neighbors:
-        found, metric = _empty_heaps(len(queries), k), METRICS[self.metric]
+        found, metric = _empty_heaps(len(queries), k), CODES[self.metric]
         tiles = blocks(len(self.rows), max(bound.tile_rows, 8 * k))  # the first fills the heaps
         widest = max(tile.stop - tile.start for tile in tiles)
 
@@ -127,8 +134,8 @@ class Index:
         """Blocks within the memory bound, and as many for each thread."""
         threads = thread_count() if count * self.rows.size > THREADS_FROM else 1
         most = max(TILE_BOUNDS // max(tile_rows, self.rows.shape[1]), 1)
-        rounds = -(-count // (most * threads))
-        return blocks(count, -(-count // (rounds * threads)))
+        rounds = ceil_divide(count, most * threads)
+        return blocks(count, ceil_divide(count, rounds * threads))
 
 
 def _empty_heaps(count: int, k: int) -> Neighbors:

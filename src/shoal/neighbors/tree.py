@@ -1,7 +1,6 @@
 """Shortlists from SciPy's k-d tree, which beats any scan when rows have only a few values."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from shoal.compute.threads import thread_count
 
@@ -13,6 +12,8 @@ class TreeShortlist:
     unit, spare, batch = 1.0, 2, 2**20
 
     def __init__(self, rows: np.ndarray, metric: str) -> None:
+        from scipy.spatial import KDTree
+
         self.tree = KDTree(rows, leafsize=16, compact_nodes=False, balanced_tree=False)
         self.power = {"l1": 1, "l2": 2}[metric]
 

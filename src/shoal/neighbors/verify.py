@@ -64,14 +64,13 @@ def verify_listed(
     distances: np.ndarray,
     indices: np.ndarray,
 ) -> None:
-    """Offer rows[listed[i]] to query i's heap, then sort the heaps."""
+    """Offer rows[listed[i]] to query i's heap."""
     for i in range(len(queries)):
         best, who = distances[i], indices[i]
         for row in listed[i]:
             exact = distance(queries[i], rows[row], metric)
             if (exact, row) < (best[0], who[0]):
                 _replace_root(best, who, len(best), exact, row)
-    sort_heaps(distances, indices)
 
 
 @kernel

@@ -1,8 +1,18 @@
 """From neighbours to each class's share of the vote."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+METRICS = ("l2", "l1", "cosine")
 WEIGHTS = ("uniform", "distance", "exp")
+
+
+class Neighbors(NamedTuple):
+    """Each query's k nearest rows, nearest first.  (Q, k), (Q, k)"""
+
+    distances: np.ndarray
+    indices: np.ndarray
 
 
 def vote(

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
+from shoal.compute.blocks import ceil_divide
 from shoal.report.canvas import chart, plain
 from shoal.text import setting_text
 
@@ -30,7 +31,7 @@ def loss_curves(losses: Mapping[str, ArrayLike]) -> Figure:
     figure, axes = chart("step", "loss")
     for name, values in losses.items():
         loss = np.asarray(values, float)
-        starts = np.arange(0, len(loss), -(-len(loss) // MOST_POINTS))
+        starts = np.arange(0, len(loss), ceil_divide(len(loss), MOST_POINTS))
         means = np.add.reduceat(loss, starts) / np.diff([*starts, len(loss)])
         axes.plot(starts + 1, means, linewidth=1.2, label=plain(name, 30))
     if len(losses) > 1:
@@ -117,7 +118,7 @@ def _percent(axes: Axes) -> None:
 def _label(axis: Any, values: Sequence[Any]) -> None:
     texts = [plain(setting_text(value), 10) for value in values]
     fitting = min(MOST_LABELS, 48 // (1 + max(map(len, texts))))
-    every = -(-len(texts) // fitting)
+    every = ceil_divide(len(texts), fitting)
     axis.set_ticks(range(0, len(texts), every), texts[::every])
 
 

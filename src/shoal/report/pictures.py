@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from shoal.compute.blocks import ceil_divide
 from shoal.report.canvas import WIDTH, Canvas, plain
 
 MOST_PIXELS = 96  # along a side of a tile
@@ -49,7 +50,7 @@ def class_samples(X: np.ndarray, y: np.ndarray, classes: Sequence[Any], count: i
 
 def _mosaic(tiles: np.ndarray, titles: Sequence[Sequence[Any]], columns: int) -> Figure:
     """One image for all the tiles, which is far quicker to draw than a plot for each."""
-    every = -(-min(tiles.shape[1:3]) // MOST_PIXELS)
+    every = ceil_divide(min(tiles.shape[1:3]), MOST_PIXELS)
     grow = max(32 // min(tiles.shape[1:3]), 1)
     tiles = tiles[:, ::every, ::every, : 3 if tiles.shape[3] >= 3 else 1]
     tiles = tiles.repeat(grow, axis=1).repeat(grow, axis=2)
@@ -57,7 +58,7 @@ def _mosaic(tiles: np.ndarray, titles: Sequence[Sequence[Any]], columns: int) ->
     across = width + max(width // 16, 1)
     inch = columns * across / WIDTH
     down = height + across - width + round(max(map(len, titles), default=0) * LINE * inch)
-    sheet = np.ones((-(-count // columns) * down, columns * across, 3))
+    sheet = np.ones((ceil_divide(count, columns) * down, columns * across, 3))
     figure = Canvas((WIDTH, len(sheet) / inch))
     axes = figure.add_axes((0, 0, 1, 1))
     for i, tile in enumerate(tiles):

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from shoal.estimators import Model
-from shoal.estimators.nets import GradientClassifier
+from shoal.data.rows import Rows
+from shoal.features.base import ImageStep
+from shoal.features.pca import FittedPCA
+from shoal.features.scaling import Scaler
+from shoal.predict.classifiers import FittedNet
+from shoal.predict.predictor import Predictor
+from shoal.predict.steps import find
 from shoal.report import charts, pictures
 from shoal.report.advice import magnitude
 from shoal.report.page import Picture, Section
 from shoal.report.scores import Scores, interval_text
 from shoal.report.tables import Column, Table
-from shoal.text import row_name, settings_text, shortened
+from shoal.text import settings_text, shortened
 
 MOST_TRIALS, MOST_CLASSES, MOST_CONFUSED, MOST_MISTAKES, MOST_TILES = 30, 100, 20, 15, 50
 
@@ -84,24 +89,20 @@ def curve_pictures(history: Mapping[str, np.ndarray], label: str) -> list[Pictur
     return found
 
 
-def weight_pictures(model: Model, label: str) -> list[Picture]:
+def weight_pictures(predictor: Predictor, label: str) -> list[Picture]:
     """A first layer that looks at pixels, carried back through the scaling and any PCA."""
-    classifier, shape = model.classifier_, model.input_shape_
-    if (
-        model.features_
-        or len(shape) not in (2, 3)
-        or not isinstance(classifier, GradientClassifier)
-    ):
+    net, shape = predictor.classifier, predictor.spec.shape
+    images, scaler = find(predictor.steps, ImageStep), find(predictor.steps, Scaler)
+    on_pixels = len(shape) in (2, 3) and not (images and images.kinds)
+    if not (on_pixels and scaler and isinstance(net, FittedNet)):
         return []
-    linear = "W2" not in classifier.params_
-    weights = (
-        classifier.scale_[:, None] * classifier.params_["W1"][:, : 20 if linear else MOST_TILES]
-    )
-    if model.pca_:
+    linear = "W2" not in net.params
+    weights = scaler.scale[:, None] * net.params["W1"][:, : 20 if linear else MOST_TILES]
+    if pca := find(predictor.steps, FittedPCA):
         # Shown at the data's own strength along each axis; whitened weights look like noise.
-        weights = (model.pca_.inverse_transform(weights.T) - model.pca_.mean_).T
+        weights = (pca.inverse(weights.T) - pca.mean).T
     if linear:
-        figure = pictures.weight_tiles(weights, shape, model.classes_[:20].tolist())
+        figure = pictures.weight_tiles(weights, shape, predictor.classes[:20].tolist())
         reading = "The more an image resembles a template, the higher that class scores."
         return [Picture(f"{label}: class templates", figure, reading)]
     reading = (
@@ -144,17 +145,15 @@ def confusion_table(scores: Scores) -> Table:
     return Table(("true \\ predicted", *(Column(name, numeric=True) for name in names)), rows)
 
 
-def mistakes_table(scores: Scores, names: Sequence[str] | None) -> Table:
+def mistakes_table(scores: Scores, scored: Rows) -> Table:
     rows = [
-        (row_name(names, i), *scores.classes[[scores.truth[i], scores.predicted[i]]])
+        (scored.name(i), *scores.classes[[scores.truth[i], scores.predicted[i]]])
         for i in scores.worst_mistakes(MOST_MISTAKES)
     ]
     return Table(("worst mistakes", "true", "predicted"), rows)
 
 
-def mistakes_section(
-    title: str, scores: Scores, X: np.ndarray, names: Sequence[str] | None = None
-) -> Section:
+def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
     """Per-class results, the confusion matrix and the worst mistakes."""
     shown, matrix = scores.confusion(MOST_CONFUSED)
     reading = "Rows are true classes and columns predictions; all but the diagonal is a mistake."
@@ -163,7 +162,8 @@ def mistakes_section(
     figure = charts.confusion_matrix(matrix, scores.classes[shown].tolist())
     found, tables = [Picture("Confusion matrix", figure, reading)], [class_table(scores)]
     worst = scores.worst_mistakes(MOST_MISTAKES)
-    if len(worst) and X.ndim in (3, 4):
+    images = len(rows.spec.shape) in (2, 3)
+    if len(worst) and images:
         titles = [
             (scores.classes[scores.truth[i]], f"→ {scores.classes[scores.predicted[i]]}")
             for i in worst
@@ -171,7 +171,9 @@ def mistakes_section(
         reading = (
             "The true class, then the prediction, surest first. Wrong labels often show up here."
         )
-        found.append(Picture("Worst mistakes", pictures.image_tiles(X[worst], titles), reading))
-    if len(worst) and (names or X.ndim not in (3, 4)):
-        tables.append(mistakes_table(scores, names))
+        found.append(
+            Picture("Worst mistakes", pictures.image_tiles(rows.inputs(worst), titles), reading)
+        )
+    if len(worst) and (rows.ids or len(rows) < len(rows.source) or not images):
+        tables.append(mistakes_table(scores, rows))
     return Section(title, tables=[summary_table(scores), *tables], pictures=found)

@@ -3,9 +3,9 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +13,20 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from shoal.files import write_atomically
+from shoal.estimators.trial import Trial
+from shoal.files import errors_naming, write_atomically
 from shoal.nn.solver import State
 
 FORMAT_VERSION = 1
+KEYS = {  # of a record in the file, with the fields of `Trial` that they hold
+    "trial": "setting",
+    **{name: name for name in ("fold", "rung", "score", "seconds", "finished", "error")},
+    "states": "state_file",
+}
 
 
 class LogRefusedError(ValueError):
     """A sweep's log, but not one from which this sweep can resume."""
-
-
-@dataclass(frozen=True)
-class Record:
-    """One trial on one fold, at the end of one rung."""
-
-    trial: int
-    fold: int
-    rung: int
-    score: float | None  # None if it failed
-    seconds: float
-    finished: bool
-    error: str = ""
-    states: int | None = None  # the number of the file that holds its state
 
 
 class TrialLog:
@@ -46,7 +38,7 @@ class TrialLog:
 
     def __init__(self, path: Path, identity: Mapping[str, Any], stack_bytes: int) -> None:
         self.path, self.folder = path, path.with_name(path.name + ".states")
-        self.records: dict[tuple[int, int, int], Record] = {}
+        self.trials: dict[tuple[int, int, int], Trial] = {}  # by setting, fold and rung
         self._lines, self.stack_bytes = 0, stack_bytes
         header = {"format": "shoal-sweep", "format_version": FORMAT_VERSION, **identity}
         if path.exists() and path.stat().st_size:
@@ -55,39 +47,41 @@ class TrialLog:
             header["stack_bytes"] = stack_bytes
             write_atomically(path, json.dumps(header).encode() + b"\n")
 
-    def append(self, records: Iterable[Record], states: Mapping[int, State]) -> None:
-        """Store a stack's records, and the states of some of its trials."""
+    def append(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Store a stack's trials, and return them with any states moved to a file."""
         tensors = {
-            f"{trial}/{name}": np.ascontiguousarray(array)
-            for trial, state in states.items()
-            for name, array in state.items()
+            f"{trial.setting}/{name}": np.ascontiguousarray(array)
+            for trial in trials
+            for name, array in trial.state.items()
         }
         if tensors:  # first, so that no line ever points at a missing file
             write_atomically(self._file(self._lines), safetensors.numpy.save(tensors))
-        records = [replace(r, states=self._lines if states.get(r.trial) else None) for r in records]
-        with self.path.open("ab") as file:
-            file.write(json.dumps([asdict(record) for record in records]).encode() + b"\n")
+        stored = [replace(t, state={}, state_file=self._lines if t.state else None) for t in trials]
+        records = [{key: getattr(trial, name) for key, name in KEYS.items()} for trial in stored]
+        with errors_naming(self.path), self.path.open("ab") as file:
+            file.write(json.dumps(records).encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
-        self._remember(records)
+        self._remember(stored)
+        return stored
 
-    def state(self, record: Record) -> State:
-        if record.states is None:
+    def state(self, trial: Trial) -> State:
+        if trial.state_file is None:
             return {}
-        prefix = f"{record.trial}/"
+        path, prefix = self._file(trial.state_file), f"{trial.setting}/"
         try:
-            with safe_open(self._file(record.states), framework="numpy") as file:
+            with safe_open(path, framework="numpy") as file:
                 names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
                 state = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
         except (OSError, SafetensorError):
             state = {}
         if not state:
-            raise self._refusal(f"needs {self._file(record.states)}, which is missing or damaged")
+            raise self._refusal(f"needs {path}, which is missing or damaged")
         return state
 
-    def discard(self, records: Iterable[Record], keep: Iterable[Record] = ()) -> None:
-        """Delete the states of `records`, except those that share a file with one to `keep`."""
-        for number in {r.states for r in records} - {r.states for r in keep}:
+    def discard(self, trials: Iterable[Trial], keep: Iterable[Trial] = ()) -> None:
+        """Delete the states of `trials`, except those that share a file with one to `keep`."""
+        for number in {t.state_file for t in trials} - {t.state_file for t in keep}:
             if number is not None:
                 self._file(number).unlink(missing_ok=True)
         with suppress(OSError):
@@ -113,14 +107,14 @@ class TrialLog:
             raise self._refusal("is damaged at line 1")
         for number, line in enumerate(lines[1:], 2):
             try:
-                self._remember([_checked(Record(**fields)) for fields in json.loads(line)])
-            except (ValueError, TypeError) as error:
+                self._remember([_trial_from(record) for record in json.loads(line)])
+            except (ValueError, LookupError, TypeError) as error:
                 raise self._refusal(f"is damaged at line {number}") from error
         if torn:
             os.truncate(self.path, len(content) - len(torn))
 
-    def _remember(self, records: list[Record]) -> None:
-        self.records |= {(r.trial, r.fold, r.rung): r for r in records}
+    def _remember(self, trials: list[Trial]) -> None:
+        self.trials |= {(trial.setting, trial.fold, trial.rung): trial for trial in trials}
         self._lines += 1
 
     def _file(self, number: int) -> Path:
@@ -130,11 +124,11 @@ class TrialLog:
         return LogRefusedError(f"{self.path} {reason}; delete it to start again, or log elsewhere")
 
 
-def _checked(record: Record) -> Record:
-    scored = record.score is not None and 0 <= record.score <= 1
-    whole = all(
-        type(n) is int for n in (record.trial, record.fold, record.rung, record.states or 0)
-    )
-    if scored == bool(record.error) or not whole or not math.isfinite(record.seconds):
+def _trial_from(record: dict[str, Any]) -> Trial:
+    trial = Trial(**{name: record[key] for key, name in KEYS.items()})
+    scored = trial.score is not None and 0 <= trial.score <= 1
+    numbers = trial.setting, trial.fold, trial.rung, trial.state_file or 0
+    whole = all(type(number) is int for number in numbers)
+    if scored == bool(trial.error) or not whole or not math.isfinite(trial.seconds):
         raise ValueError("not a record")
-    return record
+    return trial

@@ -5,35 +5,50 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from shoal.checks import check_count
+from shoal.checks import check_count, check_seed
 from shoal.compute.devices import resident
-from shoal.data.dataset import fingerprint
+from shoal.compute.randomness import seed_from
+from shoal.data import splits
+from shoal.data.rows import Rows, fingerprint
 from shoal.estimators import Model
 from shoal.estimators.base import Classifier
-from shoal.estimators.examples import checked_examples
-from shoal.estimators.model import copy_input_description
+from shoal.estimators.front import Estimator, training_rows
+from shoal.inputs.spec import InputSpec
 from shoal.progress import Progress, silent
-from shoal.tuning.folds import Fold, make_folds
-from shoal.tuning.grid import Grid, configured, settings_of
+from shoal.tuning.grid import Grid, changed_settings, configured, settings_of, settle_seeds
 from shoal.tuning.log import TrialLog
-from shoal.tuning.race import Race, rung_ends
 from shoal.tuning.results import tabulate
-from shoal.tuning.stacks import changed_settings, default_budget
+from shoal.tuning.search import GridSearch
+from shoal.tuning.sharing import Cache, Fold
+from shoal.tuning.stacks import default_budget
 from shoal.tuning.workers import Workers
 
 
-class Sweep(ClassifierMixin, BaseEstimator):
+class _Candidates(NamedTuple):
+    settings: list[dict[str, Any]]
+    models: list[Model]  # one for each
+    seed: int  # of the draws and the folds
+
+
+def _winner_has(method: str) -> Any:
+    def check(sweep: "Sweep") -> bool:
+        return hasattr(getattr(sweep, "best_estimator_", sweep.estimator), method)
+
+    return available_if(check)
+
+
+class Sweep(ClassifierMixin, Estimator):
     """Find the best of a `grid` of settings for a shoal classifier or `Model`.
 
     Settings are scored on the validation set given to `fit`, or else by `cv`: a number of
@@ -54,7 +69,7 @@ class Sweep(ClassifierMixin, BaseEstimator):
         log: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
         stack_bytes: int | None = None,
-        random_state: int = 0,
+        random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
         self.grid = grid
@@ -80,72 +95,120 @@ class Sweep(ClassifierMixin, BaseEstimator):
 
         If interrupted, `cv_results_` and `best_params_` describe what had finished.
         """
-        settings, models = self.trials()
+        self._forget()
+        candidates = self._candidates()
         if X_val is not None and (self.cv is not None or groups is not None):
             raise ValueError("give either a validation set or cv and groups, not both")
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        train, val = checked_examples(self, X, y, X_val, y_val)
-        cv = 5 if self.cv is None else self.cv
-        folds = [(train, val)] if val else make_folds(train, cv, groups, self.random_state)
-        ends = rung_ends(len(models), self.halving)
-        budget = int(self.stack_bytes or default_budget(models))
-        with TemporaryDirectory(prefix="shoal-") as scratch, resident():
-            identity = self._identity(models, folds) if self.log else {}
-            if self.stack_bytes:  # or else the logged one holds
-                identity["stack_bytes"] = budget
-            log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
-            race = Race(models, folds, self, ends, log, Workers(self.n_jobs))
-            try:
-                race.run(progress)
-            finally:
-                self._summarise(tabulate(race, settings))
-            self._report_failures()
-            best = race.as_trained(self.best_index_) if val else clone(models[self.best_index_])
-            copy_input_description(self, best)
-            if not val:
-                best.fit_examples(train, None)
-        self.best_estimator_ = best if isinstance(self.estimator, Model) else best.classifier_
-        copy_input_description(self, self.best_estimator_)
+        train, val = training_rows(X, y, X_val, y_val)
+        if groups is not None:
+            train = replace(train, groups=np.asarray(groups))
+        self._search(candidates, train, val, progress, cache=None)
+        if errors := [error for error in self.cv_results_["error"] if error]:
+            causes = "; ".join(list(dict.fromkeys(errors))[:3])
+            count = f"{len(errors)} of {len(self.cv_results_['params'])} settings"
+            warnings.warn(f"{count} were dropped: {causes}", FitFailedWarning, stacklevel=2)
         return self
 
-    def trials(self) -> tuple[list[dict[str, Any]], list[Model]]:
-        """The settings and their models. Any mistake in them is raised here, before any work."""
-        if self.stack_bytes is not None:
-            check_count("stack_bytes", self.stack_bytes)
-        check_count("random_state", self.random_state, least=0)
-        model = Model.around(self.estimator)
-        settings = settings_of(self.grid, self.n_iter, self.random_state)
-        models = [configured(model, setting) for setting in settings]
-        if model is not self.estimator and (steps := set(vars(model)) & set().union(*settings)):
-            raise ValueError(f"to tune {steps.pop()}, sweep a Model(classifier)")
-        return settings, models
+    def fit_rows(
+        self,
+        train: Rows,
+        val: Rows | None,
+        progress: Progress = silent,
+        cache: Cache | None = None,
+    ) -> Self:
+        """`fit` for checked rows. Preprocessing is taken from `cache`, and left in it."""
+        return self._search(self._candidates(), train, val, progress, cache)
+
+    def _search(
+        self,
+        candidates: _Candidates,
+        train: Rows,
+        val: Rows | None,
+        progress: Progress,
+        cache: Cache | None,
+    ) -> Self:
+        settings, models, seed = candidates
+        if val is None:
+            positions = splits.folds(train, 5 if self.cv is None else self.cv, seed)
+            folds = [Fold(train.subset(a), train.subset(b), rotating=True) for a, b in positions]
+        else:
+            positions = [(np.arange(len(train)), np.arange(len(val)))]
+            folds = [Fold(train, val, rotating=False)]
+        budget = int(self.stack_bytes or default_budget(models))
+        with TemporaryDirectory(prefix="shoal-") as scratch, resident():
+            identity = self._identity(models, train, val, positions) if self.log else {}
+            log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
+            search = GridSearch(models, folds, self.halving, log, Workers(self.n_jobs), cache)
+            try:
+                search.run(progress)
+            finally:
+                self._summarise(tabulate(search, settings))
+            if self.cv_results_["trained"].max() < 1:
+                error = next(filter(None, self.cv_results_["error"]))
+                raise ValueError(f"no setting finished: {error}")
+            best = models[self.best_index_]
+            predictor = best.train(train) if val is None else search.winner()
+        winner = best if isinstance(self.estimator, Model) else best.classifier
+        self.best_estimator_ = clone(winner).holding(predictor)
+        return self
+
+    def check_settings(self) -> None:
+        self._candidates()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self, "best_estimator_")
-        return self.best_estimator_.predict(X)
+        return self._fitted("best_estimator_").predict(X)
 
-    @available_if(
-        lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), "predict_proba")
-    )
+    @_winner_has("predict_proba")
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self, "best_estimator_")
-        return self.best_estimator_.predict_proba(X)
+        return self._fitted("best_estimator_").predict_proba(X)
+
+    @_winner_has("decision_function")
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        return self._fitted("best_estimator_").decision_function(X)
 
     @property
     def classes_(self) -> np.ndarray:
-        return self.best_estimator_.classes_
+        return self._fitted("best_estimator_").classes_
 
-    def _identity(self, models: Sequence[Model], folds: Sequence[Fold]) -> dict[str, Any]:
-        train, val = folds[0]
-        arrays = [train.X, train.y, train.classes, *([] if val.held_out else [val.X, val.y])]
+    @property
+    def spec_(self) -> InputSpec:
+        return self._fitted("best_estimator_").spec_
+
+    def _candidates(self) -> _Candidates:
+        """Any mistake in the grid is raised here, before any work."""
+        if self.stack_bytes is not None:
+            check_count("stack_bytes", self.stack_bytes)
+        check_seed(self.random_state)
+        seed = seed_from(self.random_state)
+        model = Model.around(clone(self.estimator, safe=False))
+        settings = settings_of(self.grid, self.n_iter, seed)
+        models = [configured(model, setting) for setting in settings]
+        steps = set(vars(model)) & set().union(*settings)
+        if steps and not isinstance(self.estimator, Model):
+            raise ValueError(f"to tune {steps.pop()}, sweep a Model(classifier)")
+        settle_seeds(models)
+        return _Candidates(settings, models, seed)
+
+    def _identity(
+        self,
+        models: Sequence[Model],
+        train: Rows,
+        val: Rows | None,
+        positions: Sequence[splits.Split],
+    ) -> dict[str, Any]:
+        """What a log must agree with. It is part of the log's format."""
+        data: list[np.ndarray | Rows] = [train, train.labels, train.classes]
+        if val is not None:
+            data += [val, val.labels]
         settings = json.dumps([changed_settings(model) for model in models], default=repr)
-        return {
-            "data": fingerprint(arrays),
-            "folds": fingerprint(part.rows for fold in folds for part in fold),
+        identity = {
+            "data": fingerprint(data),
+            "folds": fingerprint(side for pair in positions for side in pair),
             "settings": hashlib.sha256(settings.encode()).hexdigest()[:32],
             "halving": bool(self.halving),
         }
+        # Without a budget of the user's, the logged one holds.
+        return identity | {"stack_bytes": int(self.stack_bytes)} if self.stack_bytes else identity
 
     def _summarise(self, results: dict[str, Any]) -> None:
         self.cv_results_ = results
@@ -153,12 +216,3 @@ class Sweep(ClassifierMixin, BaseEstimator):
         if results["trained"][best]:
             self.best_index_, self.best_params_ = best, results["params"][best]
             self.best_score_ = float(results["mean_test_score"][best])
-
-    def _report_failures(self) -> None:
-        errors = [error for error in self.cv_results_["error"] if error]
-        if self.cv_results_["trained"].max() < 1:
-            raise ValueError(f"no setting finished: {errors[0]}")
-        if errors:
-            causes = "; ".join(list(dict.fromkeys(errors))[:3])
-            count = f"{len(errors)} of {len(self.cv_results_['params'])} settings"
-            warnings.warn(f"{count} were dropped: {causes}", FitFailedWarning, stacklevel=3)

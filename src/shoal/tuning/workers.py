@@ -1,115 +1,122 @@
-"""Running stacks through joblib: on this machine's threads, or on whatever backend is active."""
+"""Running stacks: on shoal's executor, or through whatever joblib backend is active."""
 
-import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from shoal.compute.limits import limit_threads
-from shoal.compute.threads import thread_count
-from shoal.estimators.base import Classifier, Outcome, Stretch
-from shoal.estimators.examples import Examples
-from shoal.progress import Progress
+from shoal.compute.blocks import blocks
+from shoal.compute.limits import single_threaded_blas
+from shoal.compute.threads import map_threads, one_thread
+from shoal.estimators.base import Classifier
+from shoal.estimators.preprocessing import Preprocessed
+from shoal.estimators.trial import Trial
+from shoal.nn.solver import State
+from shoal.progress import Progress, silent
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
-    """One stack on one fold."""
+    """One stack on one fold, for one rung."""
 
-    trials: tuple[int, ...]
+    settings: Sequence[int]
     fold: int
+    rung: int
     members: Sequence[Classifier]
-    train: Examples
-    val: Examples
-    width: int | None  # how many of the leading columns it sees: a slice of a larger PCA
-    stretch: Stretch
+    data: Preprocessed
+    n_components: int | None  # how many axes of the data's PCA it sees
+    until: float
+    all_threads: bool  # a net keeps to one, so that it rounds alike wherever it runs
 
 
-@dataclass(frozen=True)
-class Done:
-    trials: tuple[int, ...]
-    fold: int
-    outcomes: list[Outcome]
-    seconds: float
-
-
-def work(job: Job, X_train: np.ndarray, X_val: np.ndarray, threaded: bool = False) -> Done:
-    """Train a stack. The large arrays come apart from the job, so that they can travel once."""
-    start = time.perf_counter()
-    train = replace(job.train, X=X_train).narrowed(job.width)
-    val = replace(job.val, X=X_val).narrowed(job.width)
-    # BLAS rounds differently on more threads, so a stack has one thread wherever it runs.
-    with limit_threads(None if threaded else 1):
-        outcomes = job.members[0].train_together(job.members, train, val, job.stretch)
-    return Done(job.trials, job.fold, outcomes, time.perf_counter() - start)
-
-
-class Stopped(Exception):
-    """Ends a stack that is still running when its sweep is interrupted."""
+def work(job: Job, states: Sequence[State], progress: Progress = silent) -> list[Trial]:
+    start, data = time.perf_counter(), job.data.narrowed(job.n_components)
+    with single_threaded_blas(), nullcontext() if job.all_threads else one_thread():
+        trials = job.members[0].train_together(job.members, data, states, job.until, progress)
+    seconds = (time.perf_counter() - start) / len(trials)
+    return [
+        replace(trial, setting=setting, fold=job.fold, rung=job.rung, seconds=seconds)
+        for setting, trial in zip(job.settings, trials, strict=True)
+    ]
 
 
 class Workers:
     def __init__(self, n_jobs: int | None) -> None:
         self.backend, configured = get_active_backend(prefer="threads")
         self.local = getattr(self.backend, "supports_sharedmem", False)
-        asked = effective_n_jobs(n_jobs or (-1 if self.local else configured or -1))
-        self.count = min(asked, thread_count()) if self.local else asked
-        self._shared: dict[int, tuple[np.ndarray, Any]] = {}
-        self._stop = threading.Event()
+        self.count: int | None = None  # as many as there are threads
+        if n_jobs or not self.local:
+            self.count = effective_n_jobs(n_jobs or configured or -1)
+        self._sent: dict[int, tuple[np.ndarray, Any]] = {}
 
     def run(
-        self, jobs: Iterable[Job], threaded: bool, progress_of: Callable[[Job], Progress]
-    ) -> Generator[Done]:
-        """Yield the stacks as they end.
+        self,
+        jobs: Sequence[Job],
+        states_of: Callable[[Job], Sequence[State]],
+        progress_of: Callable[[Job], Progress],
+        record: Callable[[list[Trial]], None],
+    ) -> None:
+        """Hand each stack's trials to `record` as it ends, perhaps from several threads."""
 
-        `threaded` jobs take turns here with all threads, unless there is a cluster to use.
-        """
-        if self.local:
-            jobs = (self._watched(job, progress_of(job)) for job in jobs)
-        if self.local and (threaded or self.count == 1):
-            yield from (work(job, job.train.X, job.val.X, threaded) for job in jobs)
+        def run_here(job: Job) -> None:
+            record(work(job, states_of(job), progress_of(job)))
+
+        if not self.local:
+            for trials in self._run_elsewhere(jobs, states_of):
+                record(trials)
             return
-        calls = (self._call(job) for job in jobs)
-        options = {"n_jobs": self.count, "prefer": "threads", "batch_size": 1}
-        with limit_threads(1) if self.local else nullcontext():
-            if self.backend.supports_return_generator:
-                yield from Parallel(return_as="generator_unordered", **options)(calls)
-            else:  # results come all at once, so few are asked for, and little can be lost
-                while wave := list(islice(calls, self.count)):
-                    yield from Parallel(**options)(wave)
+        on_cpu = [job for job in jobs if job.members[0].device == "cpu"]
+        map_threads(run_here, on_cpu, self.count)
+        for job in jobs:
+            if job.members[0].device != "cpu":  # each takes the whole card
+                run_here(job)
 
-    def stop(self) -> None:
-        self._stop.set()
+    def forget(self, data: Preprocessed) -> None:
+        """Let the cluster drop its copies of the features."""
+        for rows in (data.train, data.val):
+            if rows and rows.private:
+                self._sent.pop(id(rows.source), None)
 
-    def forget(self, array: np.ndarray) -> None:
-        """Let the cluster drop its copies of `array`."""
-        self._shared.pop(id(array), None)
+    def _run_elsewhere(
+        self, jobs: Sequence[Job], states_of: Callable[[Job], Sequence[State]]
+    ) -> Iterator[list[Trial]]:
+        def call(job: Job) -> Any:
+            assert job.data.val is not None
+            sources = [self._send(rows.source) for rows in (job.data.train, job.data.val)]
+            return delayed(_work_on)(_with_sources(job, None, None), states_of(job), *sources)
 
-    def _watched(self, job: Job, progress: Progress) -> Job:
-        def report(share: float) -> None:
-            if self._stop.is_set():
-                raise Stopped
-            progress(share)
+        for job in jobs:  # from this thread: joblib asks for later calls inside Dask's own loop
+            for rows in filter(None, (job.data.train, job.data.val)):
+                self._send(rows.source)
+        options = {"n_jobs": self.count, "batch_size": 1}
+        if self.backend.supports_return_generator:
+            yield from Parallel(return_as="generator_unordered", **options)(map(call, jobs))
+        else:  # results come all at once, so few are asked for, and little can be lost
+            for part in blocks(len(jobs), self.count or 1):
+                yield from Parallel(**options)(map(call, jobs[part]))
 
-        return replace(job, stretch=replace(job.stretch, progress=report))
-
-    def _call(self, job: Job) -> Any:
-        empty = np.empty((0, 0))
-        light = replace(job, train=replace(job.train, X=empty), val=replace(job.val, X=empty))
-        return delayed(work)(light, self._sent(job.train.X), self._sent(job.val.X))
-
-    def share(self, array: np.ndarray) -> None:
-        """Send `array` to each Dask worker now. joblib would send it again for every rung."""
-        if hasattr(self.backend, "client") and id(array) not in self._shared:
+    def _send(self, array: np.ndarray) -> Any:
+        """Send `array` to each Dask worker once. joblib would send it again for every rung."""
+        if not hasattr(self.backend, "client"):
+            return array
+        if id(array) not in self._sent:
             (future,) = self.backend.client.scatter([array], broadcast=True, hash=False)
-            self._shared[id(array)] = array, future
+            self._sent[id(array)] = array, future
+        return self._sent[id(array)][1]
 
-    def _sent(self, array: np.ndarray) -> Any:
-        return self._shared[id(array)][1] if id(array) in self._shared else array
+
+def _work_on(job: Job, states: Sequence[State], train: np.ndarray, val: np.ndarray) -> list[Trial]:
+    """The large arrays come apart from the job, so that they can travel once."""
+    return work(replace(_with_sources(job, train, val), all_threads=False), states)
+
+
+def _with_sources(job: Job, train_source: np.ndarray | None, val_source: np.ndarray | None) -> Job:
+    assert job.data.val is not None
+    train = replace(job.data.train, source=train_source, ids=None)
+    val = replace(job.data.val, source=val_source, ids=None)
+    return replace(job, data=replace(job.data, train=train, val=val))

@@ -8,17 +8,14 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-MODEL, RESULTS, REPORT, LOG = "model.safetensors", "results.json", "report.html", "trials.jsonl"
+from shoal.predict.file import NAME_IN_RUN
+
+MODEL, RESULTS, REPORT, LOG = NAME_IN_RUN, "results.json", "report.html", "trials.jsonl"
 NEW_LOG = f"{LOG}.new"  # of a sweep that will replace the earlier run when it finishes
 
 
-def model_file(path: Path) -> Path:
-    """The folder of a run stands for its model."""
-    return path / MODEL if path.is_dir() else path
-
-
 def as_json(results: dict[str, Any]) -> str:
-    return json.dumps(results, indent=2, allow_nan=False) + "\n"
+    return json.dumps(results, indent=2, allow_nan=False, default=str) + "\n"
 
 
 def states_folder(log: Path) -> Path:

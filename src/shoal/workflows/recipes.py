@@ -7,9 +7,19 @@ from itertools import pairwise
 from typing import Any
 
 from shoal.data.dataset import Dataset
-from shoal.estimators import KNNClassifier, LinearClassifier, Model, NetClassifier
-from shoal.features import HOG, PCA, ColorHistogram, Patches, Pretrained
-from shoal.features.base import ImageFeatures
+from shoal.estimators import (
+    HOG,
+    PCA,
+    ColorHistogram,
+    KNNClassifier,
+    LinearClassifier,
+    Model,
+    NetClassifier,
+    Patches,
+    Pretrained,
+)
+from shoal.estimators.features import ImageFeatures
+from shoal.inputs.spec import InputSpec
 
 MODELS = ("knn", "softmax", "svm", "net")
 FULL_ROWS = 48_000  # the size for which the tables below are written
@@ -96,11 +106,11 @@ class Problem:
 
     @classmethod
     def of(cls, data: Dataset, effort: str = "standard", seed: int = 0) -> "Problem":
-        return cls(len(data.X_train), data.X_train.shape[1:], len(data.classes), effort, seed)
+        return cls(len(data.y_train), data.spec.shape, len(data.classes), effort, seed)
 
     @property
     def is_image(self) -> bool:
-        return len(self.shape) in (2, 3) and self.shape[2:] in ((), (1,), (3,)) and self.side >= 4
+        return InputSpec(self.shape).is_image and self.side >= 4
 
     @property
     def is_thumbnail(self) -> bool:
@@ -130,28 +140,28 @@ def ladder(problem: Problem, models: Sequence[str], features: str | None) -> lis
 
 
 def recipe(problem: Problem, model: str, features: str) -> Recipe:
-    front = plain(problem, model, features)
+    estimator = plain(problem, model, features)
     if model == "knn":
-        return Recipe(model, features, front, _knn_grid(problem, features))
+        return Recipe(model, features, estimator, _knn_grid(problem, features))
     pixels = features == "pixels" and problem.is_image
     kind = features if pixels or features in ("hog", "patches") else "vectors"
     net = NETS[kind][problem.effort]
     if model != "net":
-        axes = LINEAR_AXES[problem.effort] * pixels
+        axes = LINEAR_AXES[problem.effort] if pixels else 0
         net = Net((), LINEAR_EPOCHS[problem.effort], 0, reg=0.1, axes=axes)
     elif problem.is_thumbnail and problem.effort != "thorough":
         net = replace(NETS["hog"][problem.effort], hidden=(128,), rate=1e-2, dropout=0.1)
     elif pixels and problem.effort == "thorough" and problem.device != "cpu":
         cuda = problem.device.startswith("cuda")
         net = GPU_NET if cuda else replace(GPU_NET, epochs=GPU_NET.epochs // 10)
-        front.classifier.set_params(precision="bfloat16" if cuda else "float32")
-    width = _width(problem, front)
+        estimator.classifier.set_params(precision="bfloat16" if cuda else "float32")
+    width = _width(problem, estimator)
     if 0 < net.axes < width / 2:
         width = max(min(net.axes, problem.rows // (4 if net.hidden else 10)), 1)
-        front.pca = PCA(width, whiten=0.7, solver="sampled", random_state=problem.seed)
+        estimator.pca = PCA(width, whiten=0.7, solver="sampled", random_state=problem.seed)
     net = replace(net, batch=problem.batch(net.batch), rate=net.rate or min(1 / width, 0.03))
     net = replace(net, epochs=problem.epochs(net.epochs, net.batch))
-    front.classifier.set_params(
+    estimator.classifier.set_params(
         learning_rate=net.rate,
         reg=net.reg,
         epochs=net.epochs,
@@ -160,8 +170,8 @@ def recipe(problem: Problem, model: str, features: str) -> Recipe:
         keep_best=False,  # the rate falls to 0, and a best epoch would flatter the score
     )
     if model == "net":
-        front.shift, front.crop = problem.side // LARGE_SIDE * net.shifts, net.crop
-        front.classifier.set_params(
+        estimator.shift, estimator.crop = problem.side // LARGE_SIDE if net.shifts else 0, net.crop
+        estimator.classifier.set_params(
             hidden=net.hidden,
             dropout=net.dropout,
             label_smoothing=net.smoothing,
@@ -170,7 +180,9 @@ def recipe(problem: Problem, model: str, features: str) -> Recipe:
             batch_norm=net.batch_norm,
         )
     may_flip = model == "net" and kind != "vectors" and problem.effort != "quick"
-    return Recipe(model, features, front.on(problem.device), _grid(problem, net, width), may_flip)
+    return Recipe(
+        model, features, estimator.on(problem.device), _grid(problem, net, width), may_flip
+    )
 
 
 def plain(problem: Problem, model: str, features: str) -> Model:
@@ -211,10 +223,14 @@ def _features(problem: Problem, name: str) -> ImageFeatures | list[ImageFeatures
 
 def _width(problem: Problem, model: Model) -> int:
     """About how many features there will be."""
-    if isinstance(model.features, Pretrained):
-        return 512
-    kinds = model.features if isinstance(model.features, list) else [model.features]
-    return getattr(kinds[0], "width", math.prod(problem.shape))
+    match model.kinds[:1]:
+        case [HOG() as hog]:
+            return hog.cells**2 * 3 * hog.orientations
+        case [Patches() as patches]:
+            return patches.cells**2 * 2 * patches.n_filters
+        case [Pretrained()]:
+            return 512
+    return math.prod(problem.shape)
 
 
 def _knn_grid(problem: Problem, features: str) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from shoal.data.readers.folders import is_photo
 from shoal.data.survey import class_counts
+from shoal.inputs.photos import Photos
 from shoal.nn.schedules import SCHEDULES
 from shoal.report import advice, sections
 from shoal.report.page import Section, render
@@ -36,7 +36,7 @@ def comparison(run: Run) -> Table:
 
 def hints(run: Run) -> list[str]:
     best, data = run.results[run.best], run.data
-    photos = data.X_train.ndim == 4 and is_photo(data.sources.get("train", [""])[0])
+    photos = isinstance(data.rows["train"].source, Photos)
     if not photos or best.recipe.features == "pretrained" or best.val_accuracy >= POOR:
         return []
     return [
@@ -49,7 +49,7 @@ def diagnosis(result: Result) -> list[str]:
     found = advice.on_grid(result.trials)
     if result.train_accuracy is None:
         return found
-    schedule = SCHEDULES[result.model.classifier.group_key().schedule]  # type: ignore[attr-defined]
+    schedule = SCHEDULES[result.model.classifier.schedule_in_use]
     stepped = result.model.classifier.optimizer != "lbfgs"
     low = stepped and advice.rate_looks_low(result.history["loss"], schedule)
     return advice.on_training(result.train_accuracy, result.val_accuracy, low) + found
@@ -59,8 +59,8 @@ def model_section(result: Result, curves: bool = True) -> Section:
     label = result.recipe.model
     pictures = sections.grid_pictures(result.trials, label)
     pictures += sections.curve_pictures(result.history, label) if curves and result.history else []
-    pictures += sections.weight_pictures(result.model, label)
-    kinds = result.model.features_
+    pictures += sections.weight_pictures(result.model.predictor(), label)
+    kinds = result.model.kinds
     described = f" Features: {', '.join(map(repr, kinds))}." if kinds else ""
     settings = settings_text({k: v for k, v in result.params.items() if k != "features"})
     text = [f"Settings: {settings or 'the defaults'}.{described}"]
@@ -69,7 +69,6 @@ def model_section(result: Result, curves: bool = True) -> Section:
 
 def run_page(run: Run) -> str:
     best, data = run.results[run.best], run.data
-    assert data.X_test is not None
     trained = [result for result in run.results if result.history]
     charted = max(trained, key=lambda result: result.val_accuracy, default=None)
     tables = [comparison(run)]
@@ -78,7 +77,7 @@ def run_page(run: Run) -> str:
     title = f"The saved model, {best.label}, on test data"
     parts = [
         Section("Results", tables=tables, advice=[*data.notes, *hints(run)]),
-        sections.mistakes_section(title, best.test, data.X_test, data.sources.get("test")),
+        sections.mistakes_section(title, best.test, data.rows["test"]),
         *(model_section(result, curves=result is charted) for result in run.results),
     ]
     return render(f"shoal: {data.name}", f"{data!r}. {class_counts(data)} Seed {run.seed}.", parts)
@@ -86,12 +85,12 @@ def run_page(run: Run) -> str:
 
 def evaluation_tables(found: Evaluation) -> list[Table]:
     tables = sections.summary_table, sections.class_table, sections.confusion_table
-    mistakes = sections.mistakes_table(found.scores, found.data.sources.get("train"))
+    mistakes = sections.mistakes_table(found.scores, found.rows)
     return [*(table(found.scores) for table in tables), mistakes]
 
 
 def evaluation_page(found: Evaluation, model: Path) -> str:
     data, scores = found.data, found.scores
-    section = sections.mistakes_section("Results", scores, data.X_train, data.sources.get("train"))
+    section = sections.mistakes_section("Results", scores, found.rows)
     lead = f"The model {model}, on {len(scores.truth):,} rows."
     return render(f"shoal: {data.name}", lead, [replace(section, advice=data.notes)])

@@ -9,7 +9,7 @@ from shoal.data.dataset import Dataset
 from shoal.estimators import Model
 from shoal.report.scores import Scores, interval
 from shoal.tuning import Sweep
-from shoal.tuning.stacks import changed_settings
+from shoal.tuning.grid import changed_settings
 from shoal.workflows.provenance import provenance
 from shoal.workflows.recipes import Recipe
 
@@ -33,7 +33,7 @@ class Result:
     @property
     def features(self) -> str:
         """For people: a table's columns are not pixels."""
-        given = self.recipe.features == "pixels" and len(self.model.input_shape_) == 1
+        given = self.recipe.features == "pixels" and len(self.model.spec_.shape) == 1
         return "columns" if given else self.recipe.features
 
     @property

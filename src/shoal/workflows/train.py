@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,22 +9,29 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import KFold
 
+from shoal.compute.blocks import blocks
+from shoal.compute.randomness import sample
+from shoal.compute.threads import map_threads
+from shoal.data import splits
 from shoal.data.dataset import Dataset
-from shoal.data.splits import row_digests, split
-from shoal.estimators import KNNClassifier, Model
-from shoal.features import Pretrained
-from shoal.inputs.arrays import sample_rows
+from shoal.data.rows import Rows
+from shoal.estimators import Model, Pretrained
+from shoal.features.base import ImageStep
+from shoal.predict.classifiers import FittedNet
+from shoal.predict.predictor import Predictor
+from shoal.predict.steps import transform
 from shoal.progress import Progress, Tasks, no_tasks
 from shoal.tuning import Sweep
+from shoal.tuning.sharing import Cache, preprocessed, preprocessing_key
+from shoal.tuning.stacks import grouped
 from shoal.workflows.evaluate import score
 from shoal.workflows.recipes import Problem, Recipe, flip_probe
 from shoal.workflows.results import Result, Run, ranked_trials
 
-VAL_SHARE, MOST_VAL_ROWS = 0.2, 2000
 PROBE_ROWS, TRAIN_ACCURACY_ROWS = 4000, 1000
+SIDE_BY_SIDE_ROWS = 5000  # on more, one recipe can keep all threads busy, and may fill the memory
 
 
 @dataclass(frozen=True)
@@ -40,18 +46,25 @@ class Search:
     log: Path | None = None
 
     def sweep(self, recipe: Recipe) -> Sweep:
-        options = {"halving": self.halving, "log": self.log, "random_state": self.seed}
-        return Sweep(recipe.estimator, recipe.grid, n_iter=self.draws).set_params(**options)
+        return Sweep(
+            recipe.estimator,
+            recipe.grid,
+            cv=KFold(self.folds or 5) if self.contiguous else self.folds,
+            n_iter=self.draws,
+            halving=self.halving,
+            log=self.log,
+            random_state=self.seed,
+        )
 
 
-@dataclass(frozen=True)
-class Validation:
-    """What a sweep is given."""
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The rows of a run, by their use."""
 
-    arrays: tuple[np.ndarray, ...]  # X and labels, then any validation set's
-    cv: Any = None
-    groups: np.ndarray | None = None
-    retrain: bool = False  # whether rows are so scarce that the winner trains again on them all
+    train: Rows
+    val: Rows | None  # None with folds
+    retrain: Rows | None  # both together, if rows are so scarce that the winner trains again
+    test: Rows
 
 
 class Interrupted(KeyboardInterrupt):
@@ -65,57 +78,85 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
     """Test data is only ever scored: every choice is made on validation data."""
     if len(np.unique(data.y_train)) < 2:
         raise ValueError(f"{data.name} has one class to train on; a classifier needs two or more")
-    validation, flip, probing = _validation(data, search), False, 0.0
+    parts, probing = _parts(data, search), 0.0
     if any(recipe.may_flip for recipe in recipes):
         start = time.perf_counter()
-        flip = _flips_help(validation, search.seed, tasks("trying mirror images"))
+        flip = _flips_help(parts, search.seed, tasks("trying mirror images"))
         probing = time.perf_counter() - start
+        recipes = [_with_flip(recipe, flip) if recipe.may_flip else recipe for recipe in recipes]
     embedding = _embed(data, recipes[0].estimator.features, tasks)
-    results = []
-    for recipe in recipes:
-        if recipe.may_flip:
-            recipe = replace(recipe, estimator=clone(recipe.estimator).set_params(flip=flip))
-        progress = tasks(f"{recipe.model} on {recipe.features}")
-        result = _fit(data, recipe, validation, search, progress)
-        seconds = result.fit_seconds + embedding + probing * recipe.may_flip
-        results.append(replace(result, fit_seconds=seconds))
-    run = Run(data, search.seed, results)
-    _describe_source(run.results[run.best].model, data)
+
+    def fit_in_turn(numbers: list[int]) -> dict[int, Result]:
+        """Recipes with the same preprocessing, which is fitted for the first and then kept."""
+        cache: Cache | None = {} if len(numbers) > 1 else None
+        found = {}
+        for number in numbers:
+            recipe = recipes[number]
+            progress = tasks(f"{recipe.model} on {recipe.features}")
+            result = _fit(recipe, parts, search, cache, progress)
+            shared = embedding + (probing if recipe.may_flip else 0)
+            found[number] = replace(result, fit_seconds=result.fit_seconds + shared)
+        return found
+
+    alike = grouped(range(len(recipes)), lambda i: preprocessing_key(recipes[i].estimator))
+    on_cpu = all(recipe.estimator.classifier.device == "cpu" for recipe in recipes)
+    if on_cpu and len(parts.train) <= SIDE_BY_SIDE_ROWS:
+        done = map_threads(fit_in_turn, alike)
+    else:
+        done = [fit_in_turn(numbers) for numbers in alike]
+    results = {number: result for some in done for number, result in some.items()}
+    run = Run(data, search.seed, [results[number] for number in range(len(recipes))])
+    best = run.results[run.best].model
+    best.holding(_knowing_its_source(best.predictor(), data))
     return run
 
 
-def _describe_source(model: Model, data: Dataset) -> None:
-    """What `evaluate` and `predict` need to read such data again, and to leave out seen rows."""
-    if data.columns:
-        model.feature_names_in_ = np.array(data.columns, object)
-    model.label_ = data.label
-    if data.test_rows is not None and data.X_test is not None:
-        model.seen_ = np.setdiff1d(row_digests(data.X_train), row_digests(data.X_test))
+def _parts(data: Dataset, search: Search) -> Parts:
+    rows, test = data.rows["train"], data.rows["test"].checked_by(data.spec)
+    if search.folds or search.contiguous:
+        rows = replace(rows, groups=None) if search.contiguous else rows
+        return Parts(rows.with_classes(), None, None, test)
+    if "val" in data.rows:
+        train, val, scarce = rows, data.rows["val"].checked_by(data.spec), False
+    else:
+        train, val = splits.validation_split(rows, search.seed)
+        scarce = splits.validation_share(rows) == splits.VAL_SHARE
+    train = train.with_classes()
+    val = val.with_classes(train.classes)
+    if (val.labels < 0).all():
+        raise ValueError(f"{data.name}: train has none of the classes of the validation rows")
+    return Parts(train, val, rows.with_classes() if scarce else None, test)
 
 
 def _fit(
-    data: Dataset, recipe: Recipe, validation: Validation, search: Search, progress: Progress
+    recipe: Recipe, parts: Parts, search: Search, cache: Cache | None, progress: Progress
 ) -> Result:
-    sweep, start = search.sweep(recipe).set_params(cv=validation.cv), time.perf_counter()
+    sweep, start = search.sweep(recipe), time.perf_counter()
     try:
-        with warnings.catch_warnings(action="ignore", category=FitFailedWarning):
-            sweep.fit(*validation.arrays, groups=validation.groups, progress=progress)
+        sweep.fit_rows(parts.train, parts.val, progress, cache)
     except KeyboardInterrupt:
         raise Interrupted(ranked_trials(sweep)) from None
-    model = scored = sweep.best_estimator_
-    assert isinstance(scored, Model)
-    if validation.retrain:
-        model = clone(scored).fit(data.X_train, data.classes[data.y_train])
-    seconds = time.perf_counter() - start
+    model = sweep.best_estimator_
     assert isinstance(model, Model)
-    train_accuracy = None
-    if not isinstance(scored.classifier, KNNClassifier):  # which has every training row by heart
-        X, labels = validation.arrays[:2]
-        some = sample_rows(range(len(X)), TRAIN_ACCURACY_ROWS, search.seed)
-        train_accuracy = float(np.mean(scored.predict(X[some]) == labels[some]))
-    history = getattr(scored.classifier_, "history_", {})
-    test = score(model, data, "test")
+    scored = model.predictor()
+    if parts.retrain:
+        everything = preprocessed([model], parts.retrain, None, cache)
+        model.holding(model.classifier.train_after(everything))
+    seconds = time.perf_counter() - start
+    history, train_accuracy = {}, None
+    if isinstance(scored.classifier, FittedNet):  # kNN has every training row by heart
+        some = parts.train.subset(sample(len(parts.train), TRAIN_ACCURACY_ROWS, search.seed))
+        history, train_accuracy = scored.classifier.history, score(scored, some).accuracy
+    test = score(model.predictor(), parts.test)
     return Result(recipe, model, ranked_trials(sweep), history, train_accuracy, test, seconds)
+
+
+def _knowing_its_source(predictor: Predictor, data: Dataset) -> Predictor:
+    """What `evaluate` and `predict` need to read such data again, and to leave out seen rows."""
+    seen = None
+    if data.split_by_shoal:
+        seen = np.setdiff1d(data.rows["train"].hashes(), data.rows["test"].hashes())
+    return replace(predictor, label=data.label, seen=seen)
 
 
 def _embed(data: Dataset, features: object, tasks: Tasks) -> float:
@@ -123,33 +164,28 @@ def _embed(data: Dataset, features: object, tasks: Tasks) -> float:
     if not isinstance(features, Pretrained):
         return 0.0
     start, seconds = time.perf_counter(), 0.0
-    fitted = clone(features).fit(data.X_train[:1])
-    for part, (X, _) in data.parts.items():
-        out = np.empty((len(X), fitted.width), np.float32)
-        fitted.fill(X, out, tasks(f"embedding {part} images"))
-        seconds = seconds if part == "test" else time.perf_counter() - start
+    step = ImageStep(data.spec.image_shape, (features.learn(data.rows["train"]),))
+    for part, rows in data.rows.items():
+        progress = tasks(f"embedding {part} images")
+        for block in blocks(len(rows), 64):
+            transform([step], rows.subset(block))
+            progress(block.stop / len(rows))
+        if part != "test":
+            seconds = time.perf_counter() - start
     return seconds
 
 
-def _validation(data: Dataset, search: Search) -> Validation:
-    X, labels = data.X_train, data.classes[data.y_train]
-    if search.contiguous:
-        return Validation((X, labels), KFold(search.folds or 5))
-    if search.folds:
-        return Validation((X, labels), search.folds, data.groups)
-    if data.X_val is not None:
-        return Validation((X, labels, data.X_val, data.classes[data.y_val]))
-    share = min(VAL_SHARE, max(MOST_VAL_ROWS, 5 * len(data.classes)) / len(X))
-    rows, val = split(data.y_train, share, search.seed, data.groups)
-    return Validation((X[rows], labels[rows], X[val], labels[val]), retrain=share == VAL_SHARE)
-
-
-def _flips_help(validation: Validation, seed: int, progress: Progress) -> bool:
+def _flips_help(parts: Parts, seed: int, progress: Progress) -> bool:
     """Train a small net with flips and without. They are used unless they cost a standard error."""
-    X, labels, X_val, val_labels = validation.arrays
-    some = sample_rows(range(len(X)), PROBE_ROWS, seed)
-    probe = flip_probe(Problem(len(some), X.shape[1:], len(np.unique(labels)), seed=seed))
+    train, val = parts.train, parts.val
+    assert val is not None
+    some = train.subset(sample(len(train), PROBE_ROWS, seed)).with_classes()
+    probe = flip_probe(Problem(len(some), train.spec.shape, len(train.classes), seed=seed))
     sweep = Sweep(probe, {"flip": [False, True]})
-    sweep.fit(X[some], labels[some], X_val, val_labels, progress=progress)
+    sweep.fit_rows(some, val.with_classes(some.classes), progress)
     without, with_flips = sweep.cv_results_["mean_test_score"]
-    return bool(with_flips >= without - math.sqrt(without * (1 - without) / len(X_val)))
+    return bool(with_flips >= without - math.sqrt(without * (1 - without) / len(val)))
+
+
+def _with_flip(recipe: Recipe, flip: bool) -> Recipe:
+    return replace(recipe, estimator=clone(recipe.estimator).set_params(flip=flip))

@@ -8,7 +8,7 @@ from typing import Any
 from joblib import parallel_config
 from scipy import stats
 
-from shoal.features import PCA
+from shoal.estimators import PCA
 from shoal.text import install_extra
 from shoal.workflows.recipes import Problem, Recipe, plain
 

@@ -105,13 +105,21 @@ def the_gap(lesson: Lesson) -> Evidence:
     changes: dict[str, Any] = {
         "ten times the rows": ((few, {}), (10 * few, {}), False),
         "strong weight decay": ((few, {}), (few, {"reg": 100.0}), False),
-        "256 hidden units for 3": ((3 * few, {"hidden": 3}), (3 * few, {"hidden": 256}), True),
+        "256 hidden units instead of 3": (
+            (3 * few, {"hidden": 3}),
+            (3 * few, {"hidden": 256}),
+            True,
+        ),
     }
     for name, (*runs, wider) in changes.items():
         before, after = (_gap(_small_run(lesson, count, **settings)) for count, settings in runs)
         expected = "wider" if wider else "narrower", (after > before) == wider
         shown = f"{before:.1%} → {after:.1%}"
-        rows.append(lesson.check(f"gap, with {name}", [before, after], shown, *expected))
+        rows.append(
+            lesson.check(
+                f"training less validation accuracy, with {name}", [before, after], shown, *expected
+            )
+        )
     return rows, []
 
 
@@ -131,7 +139,15 @@ def reading_curves(lesson: Lesson) -> Evidence:
     tiny = _small_run(lesson, None, hidden=2, epochs=max(20_000 // len(lesson.X), 1))
     gap = _gap(tiny)
     rows.append(lesson.accuracy("two hidden units: validation", tiny.val_accuracy))
-    rows.append(lesson.check("two hidden units: gap", gap, f"{gap:.1%}", "near 0", abs(gap) < 0.07))
+    rows.append(
+        lesson.check(
+            "two hidden units: training less validation accuracy",
+            gap,
+            f"{gap:.1%}",
+            "near 0",
+            abs(gap) < 0.07,
+        )
+    )
     reading = "The low rate's loss has not begun to bend, so it could go much faster."
     return rows, [Picture("Loss at two rates", report.loss_curves(losses), reading)]
 

@@ -1,6 +1,5 @@
 """The data, and k-nearest neighbours."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -79,15 +78,13 @@ def distances(lesson: Lesson) -> Section:
 
 
 def cross_validation(lesson: Lesson) -> Section:
-    X, y, test = lesson.X[:ROWS], lesson.y[:ROWS], lesson.data.parts["test"]
-    data = replace(
-        lesson.data, X_train=X, y_train=y, X_test=test[0][:QUERIES], y_test=test[1][:QUERIES]
-    )
-    grid = {"n_neighbors": [k for k in FOLD_COUNTS if k < len(X) * 0.8 - 1]}
+    first = lesson.data.rows["train"].subset(slice(ROWS))
+    data = lesson.data.with_rows(train=first, test=lesson.data.rows["test"].subset(slice(QUERIES)))
+    grid = {"n_neighbors": [k for k in FOLD_COUNTS if k < len(first) * 0.8 - 1]}
     recipe, search = Recipe("knn", "pixels", Model(KNNClassifier()), grid), Search(contiguous=True)
     (result,) = train(data, [recipe], search, lesson.tasks).results
     lesson.results.append(result)
-    sizes, rows = [len(fold) for fold in np.array_split(y, 5)], []
+    sizes, rows = [len(fold) for fold in np.array_split(first.labels, 5)], []
     for trial in sorted(result.trials, key=lambda trial: trial["params"]["n_neighbors"]):
         k = trial["params"]["n_neighbors"]
         counts = np.rint(np.multiply(trial["fold_accuracies"], sizes)).astype(int).tolist()

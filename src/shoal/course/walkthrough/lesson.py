@@ -3,14 +3,13 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from shoal.course.data import centred, course_split
-from shoal.data.dataset import Dataset
+from shoal.data.dataset import PARTS, Dataset
 from shoal.estimators import Model, NetClassifier
 from shoal.features.scaling import moments
 from shoal.progress import Tasks
@@ -31,7 +30,8 @@ class Lesson:
     def __init__(self, source: Dataset, seed: int, tasks: Tasks) -> None:
         self.source, self.seed, self.tasks = source, seed, tasks
         self.split = course_split(source)
-        self.data = Dataset(source.name, source.classes, **self.split)  # type: ignore[arg-type]
+        parts = {part: (self.split[f"X_{part}"], self.split[f"y_{part}"]) for part in PARTS}
+        self.data = Dataset.of(source.name, source.classes, parts)
         self.X, self.y = self.split["X_train"], self.split["y_train"]
         if len(self.X) < 50:
             raise ValueError(f"the course needs 50 training rows or more, not {len(self.X)}")
@@ -86,10 +86,11 @@ class Lesson:
         keep: bool = True,
     ) -> Result:
         """Tune on the validation set with the first `rows` rows; `keep` lists it in the results."""
-        data = replace(self.data, X_train=self.X[:rows], y_train=self.y[:rows])
+        data = self.data.with_rows(train=self.data.rows["train"].subset(slice(rows)))
         recipe = Recipe(name, features, model, grid or {})
         (result,) = train(data, [recipe], Search(self.seed), self.tasks).results
-        self.results += [result] * keep
+        if keep:
+            self.results.append(result)
         return result
 
     def check(

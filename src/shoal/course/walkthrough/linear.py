@@ -86,6 +86,6 @@ def grids(lesson: Lesson) -> Section:
         rows.append(lesson.accuracy(f"{name}: validation", result.val_accuracy, about))
         rows.append(lesson.accuracy(f"{name}: test", result.test.accuracy, about))
         pictures += sections.grid_pictures(result.trials, name)
-        pictures += sections.weight_pictures(result.model, name)
+        pictures += sections.weight_pictures(result.model.predictor(), name)
     text = "Plain SGD over the course's grid. reg multiplies ½‖W‖², so it is twice the course's."
     return Section("Linear classifiers: tuning", [text], [findings(rows)], pictures=pictures)

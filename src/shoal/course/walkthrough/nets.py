@@ -9,8 +9,7 @@ from shoal.course.nets import TwoLayerNet
 from shoal.course.solver import Solver
 from shoal.course.walkthrough.lesson import BATCH, Lesson, findings
 from shoal.course.walkthrough.linear import gradient_row
-from shoal.estimators import LinearClassifier, Model, NetClassifier
-from shoal.features import PCA
+from shoal.estimators import PCA, LinearClassifier, Model, NetClassifier
 from shoal.nn.gradcheck import check_gradient
 from shoal.report import sections
 from shoal.report.page import Picture, Section
@@ -65,8 +64,8 @@ def grid(lesson: Lesson) -> Section:
         lesson.accuracy("best of 27: test", result.test.accuracy, about=0.48),
     ]
     pictures = sections.grid_pictures(result.trials, "net")
-    pictures += sections.weight_pictures(result.model, "net")
-    pictures += sections.mistakes_section("", result.test, lesson.split["X_test"]).pictures
+    pictures += sections.weight_pictures(result.model.predictor(), "net")
+    pictures += sections.mistakes_section("", result.test, lesson.data.rows["test"]).pictures
     text = (
         f"27 settings, trained together. The best is {settings_text(result.trials[0]['params'])}."
     )
@@ -132,7 +131,7 @@ def features(lesson: Lesson) -> Section | None:
         "HOG describes shape and ignores colour; the hue histogram does the opposite. The course's "
         "starter code drops half of the gradient directions, and so scores lower."
     )
-    pictures = sections.mistakes_section("", result.test, lesson.split["X_test"]).pictures[1:]
+    pictures = sections.mistakes_section("", result.test, lesson.data.rows["test"]).pictures[1:]
     return Section("Image features", [text], [findings(rows)], pictures=pictures)
 
 

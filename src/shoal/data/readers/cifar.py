@@ -77,9 +77,9 @@ def read_cifar(path: Path) -> Dataset:
             parts.append(_batch(files.pop(name), edition))
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise ValueError(f"{name} in {path} is not a valid CIFAR file: {error}") from error
-    X_test, y_test = parts.pop()
+    test = parts.pop()
     X_train, y_train = map(np.concatenate, zip(*parts, strict=True))
-    return Dataset(edition.name, classes, X_train, y_train, X_test, y_test)
+    return Dataset.of(edition.name, classes, {"train": (X_train, y_train), "test": test})
 
 
 def _is_archive(path: Path) -> bool:

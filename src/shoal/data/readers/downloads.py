@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
-
 from shoal.progress import Progress, Tasks
 
 
@@ -65,11 +63,15 @@ SOURCES = {
 
 
 def cache_folder() -> Path:
+    import pooch
+
     return Path(os.environ.get("SHOAL_CACHE") or pooch.os_cache("shoal")).expanduser()
 
 
 def download(name: str, tasks: Tasks) -> Path:
     """The folder of a named data set, after fetching whichever files are absent or wrong."""
+    import pooch
+
     source, folder = SOURCES[name], cache_folder() / name
     pooch.get_logger().setLevel("WARNING")
     for file, checksum in source.files.items():

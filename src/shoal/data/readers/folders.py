@@ -12,7 +12,7 @@ from shoal.data.readers.names import PART_WORDS, children, files_under, part_nam
 from shoal.data.readers.options import Options
 from shoal.data.readers.photos import Listing, read_photos
 from shoal.data.readers.sheets import SUFFIXES as SHEET_SUFFIXES
-from shoal.inputs.images import SUFFIXES
+from shoal.inputs.images import SUFFIXES, Photo
 from shoal.text import listing
 
 Splits = dict[str, list[str]]  # each part's photos, by their paths under the root
@@ -48,15 +48,14 @@ def read_folder(root: Path, options: Options) -> Dataset | None:
     for part, names in splits.items():
         if kept := [name for name in names if name in entries]:
             labels, groups = zip(*(entries[name] for name in kept), strict=True)
-            parts[part] = Listing(
-                [files[n] for n in kept], kept, [*labels], [*groups] * any(groups)
-            )
+            paths: list[Photo] = [files[name] for name in kept]
+            parts[part] = Listing(paths, kept, list(labels), list(groups) if any(groups) else [])
     _check_classes(root, parts)
     if skipped := [name for name in files if name not in entries]:
         notes.append(
             f"Skipped {len(skipped):,} files that are not labelled photos: {listing(skipped)}."
         )
-    if options.shape and "test" in parts:  # nothing else will be scored, or need be decoded
+    if options.spec and "test" in parts:  # nothing else will be scored, or need be decoded
         parts, notes = {"train": parts["test"]}, [*notes, "Scoring the test split."]
     return read_photos(root.resolve().name, parts, options, notes)
 

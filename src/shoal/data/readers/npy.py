@@ -82,13 +82,13 @@ def read_arrays(name: str, arrays: Arrays, options: Options) -> Dataset:
     if ("train", "classes") in keys and data.classes.dtype.kind in "iu":
         names = arrays[keys["train", "classes"]]()
         if names.dtype.kind in "US" and 0 <= data.classes.min() <= data.classes.max() < len(names):
-            data = replace(data, classes=names.astype(str)[data.classes])
+            data = data.with_class_names(names.astype(str))
     if options.group is not None:
         if options.group not in arrays:
             raise ValueError(
                 f"{name} has no array {options.group}, only {listing(list(arrays), 10)}"
             )
-        data = replace(data, groups=arrays[options.group]().reshape(-1))
+        data = data.with_groups(arrays[options.group]().reshape(-1))
     return data
 
 

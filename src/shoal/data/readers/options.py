@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from shoal.checks import check_count
+from shoal.inputs.spec import InputSpec
 from shoal.progress import Tasks, no_tasks
 
 MAX_SIZE = 1024
@@ -17,10 +18,9 @@ class Options:
     group: str | None = None
     skip_bad: bool = False
     tasks: Tasks = no_tasks
-    # When reading for a trained model: the shape and the columns that it takes.
-    shape: tuple[int, ...] | None = None
-    columns: tuple[str, ...] = ()
-    trained_label: str | None = None
+    columns: tuple[str, ...] = ()  # the features of a table, if an earlier one has settled them
+    spec: InputSpec | None = None  # when reading for a trained model: the inputs that it takes
+    trained_label: str | None = None  # and its column of labels
     labelled: bool = True  # whether every row needs a label
 
     def label_among(self, names: Collection[str]) -> str | None:

@@ -1,24 +1,25 @@
-"""Decoding many photos in parallel, and labelled photos as a data set."""
+"""Labelled photos as a data set, in a format that the training photos alone decide."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from PIL import Image
 
-from shoal.compute.blocks import blocks
-from shoal.compute.threads import thread_count
-from shoal.data.dataset import Dataset, check_size, from_labels
+from shoal.compute.blocks import row_blocks
+from shoal.data.dataset import Dataset, check_size, numbered
 from shoal.data.readers.options import Options
-from shoal.inputs.images import Photo, Size, decode, decode_all
+from shoal.data.rows import Rows
+from shoal.inputs.images import Photo, PhotoFormat, peek
+from shoal.inputs.levels import WHITES
+from shoal.inputs.photos import Failures, Photos
+from shoal.inputs.spec import InputSpec
 from shoal.text import listing
 
-PROCESSES_FROM = 4000  # small files keep threads waiting for the GIL; processes take time to start
-PEEK = 12  # photos whose size decides whether all are resized
+PEEK = 32  # photos that show the size and the depth of all
+# Decoded photos are kept if they are few, or so small that models will look at their pixels.
+KEPT_BYTES, KEPT_SIDE = 2**28, 64
 
 
 @dataclass
@@ -31,84 +32,101 @@ class Listing:
     groups: list[str] = field(default_factory=list)
 
 
-def as_photos(X: Any) -> list[Photo] | None:
-    """X as a list, if it is a path or a Pillow image, or a collection of them."""
-    kinds = (str, os.PathLike, Image.Image)
-    if isinstance(X, kinds):
-        return [X]
-    listed = isinstance(X, list | tuple | Iterator) or getattr(X, "ndim", None) == 1
-    items = list(X) if listed else []
-    return items if items and isinstance(items[0], kinds) else None
-
-
-def decode_batches(
-    photos: Sequence[Photo], size: Size, grey: bool
-) -> Iterator[tuple[slice, np.ndarray, dict[int, str]]]:
-    """In order: the positions of some photos, their pixels, and the failures by position."""
-    parts = blocks(len(photos), min(len(photos) // 32, 500, 2**22 // (size[0] * size[1])))
-    backend = "loky" if len(photos) >= PROCESSES_FROM else "threading"
-    parallel = Parallel(min(thread_count(), len(parts) or 1), backend, "generator", batch_size=1)
-    decoded = parallel(delayed(decode_all)(photos[part], size, grey) for part in parts)
-    for (images, failures), part in zip(decoded, parts, strict=True):
-        yield part, images, {part.start + i: reason for i, reason in failures.items()}
-
-
-def decode_together(
-    photos: Sequence[Photo], size: Size, grey: bool
-) -> tuple[np.ndarray, dict[int, str]]:
-    """All the pixels, and the failures by position."""
-    batches = list(decode_batches(photos, size, grey))
-    failures = {i: reason for _, _, some in batches for i, reason in some.items()}
-    return np.concatenate([images for _, images, _ in batches]), failures
-
-
 def read_photos(
     name: str, parts: Mapping[str, Listing], options: Options, notes: Sequence[str] = ()
 ) -> Dataset:
-    """Every unreadable photo is named at once. Grey photos stay grey if all training ones are."""
-    size = _working_size(parts["train"].photos, options)
-    photos = [photo for part in parts.values() for photo in part.photos]
-    check_size(
-        f"{name}, with {len(photos):,} photos of {size[0]} x {size[1]},",
-        3 * len(photos) * size[0] * size[1],
-    )
-    grey = options.shape is not None and options.shape[2:] != (3,)
-    X = np.empty((len(photos), *size, 1 if grey else 3), np.uint8)
-    failures: dict[int, str] = {}
-    progress, coloured = options.tasks("reading photos"), options.shape is not None
-    for part, images, some in decode_batches(photos, size, grey):
-        X[part], failures = images, failures | some
-        coloured = coloured or bool(np.any(images != images[..., :1]))
-        progress(part.stop / len(photos))
-    names = [name for part in parts.values() for name in part.names]
-    bad = listing([f"{names[i]} ({reason})" for i, reason in failures.items()], most=200)
-    if failures and not options.skip_bad:
-        raise ValueError(f"cannot read {bad}; mend or remove these, or add --skip-bad")
-    X, start, found, sources = X if coloured else X[..., :1].copy(), 0, {}, {}
-    groups = None
-    for key, listed in parts.items():
-        kept = [i for i in range(len(listed.photos)) if start + i not in failures]
-        block, start = X[start : start + len(listed.photos)], start + len(listed.photos)
-        found[key] = block[kept] if failures else block, np.array(listed.labels)[kept]
-        sources[key] = [listed.names[i] for i in kept]
-        if key == "train" and listed.groups:
-            groups = np.array(listed.groups)[kept]
-    notes = (*notes, *[f"Skipped {len(failures):,} unreadable: {bad}."] * bool(failures))
-    return replace(from_labels(name, found), sources=sources, groups=groups, notes=notes)
+    """Every unreadable photo is named at once."""
+    to = options.spec.photo_format if options.spec else _format(parts["train"].photos, options)
+    files = [photo for listed in parts.values() for photo in listed.photos]
+    names = [name for listed in parts.values() for name in listed.names]
+    source, failures = _tried(name, Photos(files, to), options)
+    if failures:
+        bad = listing([f"{names[i]} ({reason})" for i, reason in failures.items()], most=200)
+        if not options.skip_bad:
+            raise ValueError(f"cannot read {bad}; mend or remove these, or add --skip-bad")
+        notes = (*notes, f"Skipped {len(failures):,} unreadable: {bad}.")
+
+    all_labels = {part: np.array(listed.labels) for part, listed in parts.items()}
+    kept, starts, start = {}, {}, 0
+    for part, labels in all_labels.items():
+        kept[part] = np.setdiff1d(np.arange(len(labels)), [i - start for i in failures])
+        starts[part], start = start, start + len(labels)
+    classes, y = numbered(name, {part: all_labels[part][kept[part]] for part in parts})
+    spec = InputSpec(to.shape, to.dtype.name, white=to.white)
+    rows = {p: Rows(source, spec, starts[p] + kept[p], y[p], classes, ids=names) for p in parts}
+    data = Dataset(name, rows, tuple(notes))
+    if parts["train"].groups:
+        data = data.with_groups(np.array(parts["train"].groups)[kept["train"]])
+    return data if options.spec else _grey_if_training_is(data)
 
 
-def _working_size(photos: Sequence[Photo], options: Options) -> Size:
-    """Photos keep their size if they seem to share one that is small."""
-    if options.shape and len(options.shape) < 2:
-        raise ValueError("this model was trained on rows of numbers, so it cannot take photos")
-    if options.shape:
-        return options.shape[0], options.shape[1]
-    if options.size:
-        return options.size, options.size
-    sizes = set()
+def in_format_of_training(data: Dataset, options: Options) -> Dataset:
+    """Once shoal has set test photos aside, decode again if they had decided anything."""
+    train = data.rows["train"]
+    if not isinstance(source := train.source, Photos):
+        return data
+    to = _format([source.files[i] for i in train.index.tolist()], options)
+    if replace(to, grey=source.format.grey) != source.format:
+        data = _with_source(data, _tried(data.name, Photos(source.files, to), options)[0])
+    return _grey_if_training_is(data)
+
+
+def _format(photos: Sequence[Photo], options: Options) -> PhotoFormat:
+    """Photos keep their size if they seem to share a small one, and their levels if most are deep.
+
+    16-bit photos that span much of their range lose nothing that matters as a viewer shows them.
+    """
+    small, seen = 2 * options.default_size, []
     for photo in photos[:: len(photos) // PEEK + 1]:
         with suppress(Exception):  # it is reported with the others
-            sizes.add(decode(photo).shape[:2])
-        if len(sizes) > 1 or any(max(size) > 2 * options.default_size for size in sizes):
-            return options.default_size, options.default_size
-    return sizes.pop() if sizes else (options.default_size, options.default_size)
+            seen.append(peek(photo, small))
+    sizes = {size for size, _ in seen}
+    if options.size or len(sizes) != 1 or max(min(sizes)) > small:
+        sizes = {(options.size or options.default_size,) * 2}
+    ranges = [extremes for _, extremes in seen if extremes is not None]
+    if 2 * len(ranges) <= len(seen):
+        return PhotoFormat(sizes.pop())
+    low, high = np.min(ranges), np.max(ranges)
+    in_16_bits = low >= 0 and high <= 65535 and np.all(np.rint(ranges) == ranges)
+    if in_16_bits and high - low > 2**15:
+        return PhotoFormat(sizes.pop())
+    white = next((float(white) for white in WHITES if low >= 0 and high <= white), None)
+    return PhotoFormat(sizes.pop(), grey=True, deep=True, white=white)
+
+
+def _tried(name: str, photos: Photos, options: Options) -> tuple[Photos, Failures]:
+    """Decode each photo once, to find those that fail."""
+    height, width, _ = photos.format.shape
+    size = len(photos) * photos.shape[1] * photos.dtype.itemsize
+    if size <= KEPT_BYTES or max(height, width) <= KEPT_SIDE:
+        check_size(f"{name}, with {len(photos):,} photos of {height} x {width},", size)
+        pixels = np.empty(photos.shape, photos.dtype)
+    else:
+        pixels = None
+    failures: Failures = {}
+    progress = options.tasks("reading photos")
+    for part, rows, some in photos.batches(max(len(photos) // 10, 256)):
+        failures |= some
+        if pixels is not None:
+            pixels[part] = rows
+        progress(part.stop / len(photos))
+    return replace(photos, pixels=pixels), failures
+
+
+def _grey_if_training_is(data: Dataset) -> Dataset:
+    train = data.rows["train"]
+    source, colours = train.source, (block.reshape(-1, 3) for block in train.blocks())
+    if source.format.grey or any(np.any(rgb != rgb[:, :1]) for rgb in colours):
+        return data.with_rows(train=train.with_own_spec())
+    pixels = None
+    if source.pixels is not None:  # by Pillow's formula, as a later photo will be
+        colour = source.pixels.reshape(len(source), -1, 3)
+        parts = row_blocks(*source.shape)
+        pixels = np.vstack([np.asarray(Image.fromarray(colour[p]).convert("L")) for p in parts])
+    return _with_source(data, Photos(source.files, replace(source.format, grey=True), pixels))
+
+
+def _with_source(data: Dataset, source: Photos) -> Dataset:
+    spec = InputSpec(source.format.shape, source.dtype.name, white=source.format.white)
+    rows = {p: replace(r, source=source, spec=spec, digests=None) for p, r in data.rows.items()}
+    return replace(data, rows=rows | {"train": rows["train"].with_own_spec()})

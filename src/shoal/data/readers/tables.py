@@ -46,9 +46,12 @@ def read_tables(name: str, paths: Sequence[Path], options: Options) -> Dataset:
             chunks[part], roles = read, read[0].roles
             options = replace(options, columns=tuple(roles.header[i] for i in roles.features))
         elif part == "train":
-            cause = f"no label column among {listing(read[0].roles.header)}" if read else "no rows"
-            hint = "; name it with --label, or add a header row if there is none" * bool(read)
-            raise ValueError(f"{files[part][0]} has {cause}{hint}")
+            if not read:
+                raise ValueError(f"{files[part][0]} has no rows")
+            raise ValueError(
+                f"{files[part][0]} has no label column among {listing(read[0].roles.header)}; "
+                "name it with --label, or add a header row if there is none"
+            )
         else:
             notes.append(f"Skipped {files[part][0].name}, which has no labels.")
     return _assemble(name, chunks, options, notes)
@@ -79,18 +82,17 @@ def _assemble(
     X = {part: np.concatenate([chunk.inputs for chunk in chunks[part]]) for part in chunks}
     columns = np.array(options.columns if len(options.columns) == X["train"].shape[1] else (), str)
     ignored = first.roles.unused
-    if len(columns) > 1 and not options.shape and (counts := _row_numbers(X["train"])).any():
+    if len(columns) > 1 and not options.spec and (counts := _row_numbers(X["train"])).any():
         ignored, columns = ignored + columns[counts].tolist(), columns[~counts]
         X = {part: np.ascontiguousarray(rows[:, ~counts]) for part, rows in X.items()}
     if ignored:
         notes.append(f"Columns that are not features: {listing(ignored)}.")
-    return replace(
-        from_labels(name, {part: (X[part], labels[part]) for part in chunks}),
-        groups=np.array(joined("train", "groups")) if options.group else None,
-        columns=tuple(columns.tolist()),
-        sources={part: joined(part, "names") for part in chunks},
-        notes=tuple(notes),
-    )
+    data = from_labels(name, {part: (X[part], labels[part]) for part in chunks})
+    spec = replace(data.spec, columns=tuple(columns.tolist()))
+    rows = {part: replace(rows, ids=joined(part, "names")) for part, rows in data.rows.items()}
+    groups = np.array(joined("train", "groups")) if options.group else None
+    rows["train"] = replace(rows["train"], spec=spec, groups=groups)
+    return Dataset(name, rows, tuple(notes))
 
 
 def _row_numbers(X: np.ndarray) -> np.ndarray:
@@ -108,7 +110,7 @@ def _csv(path: Path, options: Options) -> Iterator[Chunk]:
         if all(map(sheets.NUMBER.fullmatch, sheet.header)) and not numbered:
             raise ValueError(f"{path} has no header row; add one that names the columns")
         roles = Roles.of(path, sheet.header, options)
-        if roles.label is None and not (options.shape or options.columns):
+        if roles.label is None and not (options.spec or options.columns):
             yield Chunk(roles, np.empty(0), [], [], [])  # its other columns need not be numbers
             return
         numbers, seen, last = Numbers(sheet, roles.features), Counter[str](), None

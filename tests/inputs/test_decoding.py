@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from shoal.inputs.images import decode, decode_all
+from shoal.inputs.images import PhotoFormat, decode, decode_all
 
 UPRIGHT = np.zeros((16, 24, 3), np.uint8)
 UPRIGHT[:8, :8], UPRIGHT[8:, :8] = (255, 0, 0), (0, 0, 255)
@@ -38,13 +38,13 @@ def test_each_exif_orientation_comes_out_upright(orientation, kind):
     content = saved(
         Image.fromarray(np.ascontiguousarray(STORED[orientation])), kind, exif=exif, **options
     )
-    assert_allclose(decode(content, (16, 24)), UPRIGHT.astype(int), atol=3)
+    assert_allclose(decode(content, PhotoFormat((16, 24))), UPRIGHT.astype(int), atol=3)
 
 
 def test_a_marker_at_row_0_column_1_stays_there():
     pixels = np.zeros((4, 6, 3), np.uint8)
     pixels[0, 1, 2] = 200
-    assert_array_equal(decode(saved(Image.fromarray(pixels)), (4, 6)), pixels)
+    assert_array_equal(decode(saved(Image.fromarray(pixels)), PhotoFormat((4, 6))), pixels)
 
 
 def hidden_palette():
@@ -69,13 +69,13 @@ def hidden_palette():
     ids=["cmyk", "grey", "1 bit", "palette", "16 bits", "float", "alpha 0", "alpha ½", "hidden"],
 )
 def test_each_mode_gives_what_a_viewer_shows(content, seen):
-    assert_allclose(decode(content, (2, 2)), np.broadcast_to(seen, (2, 2, 3)), atol=2)
+    assert_allclose(decode(content, PhotoFormat((2, 2))), np.broadcast_to(seen, (2, 2, 3)), atol=2)
 
 
 def test_a_large_jpeg_decoded_at_reduced_size_matches_a_full_decode():
     content = saved(Image.fromarray(UPRIGHT).resize((1200, 800)), "JPEG")
     full = Image.open(io.BytesIO(content)).resize((32, 32))
-    assert np.abs(decode(content, (32, 32)) - np.asarray(full, int)).mean() < 1
+    assert np.abs(decode(content, PhotoFormat((32, 32))) - np.asarray(full, int)).mean() < 1
 
 
 def test_each_failure_has_its_reason(tmp_path):
@@ -93,4 +93,4 @@ def test_each_failure_has_its_reason(tmp_path):
     }
     for reason, content in files.items():
         (tmp_path / "a.jpg").write_bytes(content)
-        assert reason in decode_all([tmp_path / "a.jpg"], (4, 4), False)[1][0]
+        assert reason in decode_all([tmp_path / "a.jpg"], PhotoFormat((4, 4)))[1][0]

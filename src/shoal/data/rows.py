@@ -1,0 +1,177 @@
+"""Which rows are meant. A split or a fold is another index into the same source."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from shoal.compute.blocks import row_blocks
+from shoal.compute.gather import gather_halves
+from shoal.inputs.arrays import as_matrix, working_type
+from shoal.inputs.photos import Photos
+from shoal.inputs.spec import InputSpec, sample_of
+from shoal.lazy import lazy
+
+Which = slice | np.ndarray
+
+
+def _nothing() -> np.ndarray:
+    return np.empty(0, np.intp)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows:
+    """The rows `index` of a `source`, with what is known about each.
+
+    It reads like a matrix (N, D): `rows[which]` is an array in the working type, and only then is
+    anything copied, converted or decoded.
+    """
+
+    source: Any  # a matrix, which may be a memory map, or `Photos`
+    spec: InputSpec
+    index: np.ndarray
+    labels: np.ndarray = field(default_factory=_nothing)  # into `classes`, or −1; empty if none
+    classes: np.ndarray = field(default_factory=_nothing)
+    groups: np.ndarray | None = None  # rows with equal values must not be split up
+    digests: np.ndarray | None = None  # its `hashes`, once they are known
+    ids: Sequence[str] | None = None  # a file name or an id for each row of the source
+    mirrored: bool = False  # whether the source's second half describes the mirror images
+    private: bool = False  # whether the source is shoal's own, so that nobody can change it
+
+    @classmethod
+    def over(cls, source: np.ndarray | Photos, spec: InputSpec | None = None) -> Self:
+        """All the rows of a matrix or of photos."""
+        return cls(source, spec or InputSpec(source.shape[1:]), np.arange(len(source)))
+
+    @classmethod
+    def of(cls, X: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> Self:
+        """An array (N, ...) that a reader made."""
+        spec = InputSpec.of(X[sample_of(len(X))]) if X.size else InputSpec(X.shape[1:])
+        return cls(as_matrix(X), spec, np.arange(len(X)), labels, classes)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.source.shape[1]
+
+    @property
+    def size(self) -> int:
+        return len(self.index) * self.source.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return working_type(self.source.dtype)
+
+    def __getitem__(self, which: Which) -> np.ndarray:
+        if self.source.dtype == np.float16:
+            return gather_halves(self.source, self.index[which])
+        return np.ascontiguousarray(self.stored(which), self.dtype)
+
+    def stored(self, which: Which = slice(None)) -> np.ndarray:
+        """Some rows (n, D) in the source's own type. Neighbouring rows are not copied."""
+        if self._start is not None and isinstance(which, slice):
+            start, stop, step = which.indices(len(self))
+            return self.source[self._start + start : self._start + stop : step]
+        return self.source[self.index[which]]
+
+    def inputs(self, which: Which = slice(None)) -> np.ndarray:
+        """The same, each in the shape of one input."""
+        return self.stored(which).reshape(-1, *self.spec.shape)
+
+    def sample(self) -> np.ndarray:
+        """Enough rows to show what is typical, in the source's own type."""
+        return self.stored(sample_of(len(self)))
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        return (self[part] for part in row_blocks(*self.shape))
+
+    def subset(self, which: Which) -> Self:
+        return replace(
+            self,
+            index=self.index[which],
+            labels=self.labels[which] if len(self.labels) else self.labels,
+            groups=None if self.groups is None else self.groups[which],
+            digests=None if self.digests is None else self.digests[which],
+        )
+
+    def decoded(self) -> Self:
+        """With a matrix as its source, for work that visits the rows at random."""
+        if not isinstance(self.source, Photos):
+            return self
+        if self.source.pixels is not None:
+            return replace(self, source=self.source.pixels, private=True)
+        return replace(self, source=self[:], index=np.arange(len(self)), ids=None, private=True)
+
+    def described_by(self, features: np.ndarray) -> Self:
+        """The same rows as `features`: one row for each, and then perhaps its mirror image's."""
+        spec, mirrored = InputSpec(features.shape[1:]), len(features) > len(self)
+        index = np.arange(len(self))
+        return type(self)(
+            features, spec, index, self.labels, self.classes, mirrored=mirrored, private=True
+        )
+
+    @property
+    def views(self) -> list[np.ndarray]:
+        """The index, and then that of the mirror images if there are any."""
+        return [self.index, self.index + len(self.source) // 2] if self.mirrored else [self.index]
+
+    def with_own_spec(self) -> Self:
+        """After a split, so that no row of the other side leaves a trace in the spec."""
+        spec = InputSpec.of(self.inputs(sample_of(len(self))), self.spec.columns)
+        if isinstance(self.source, Photos):
+            spec = replace(spec, white=self.source.format.white)
+        return replace(self, spec=spec)
+
+    def checked_by(self, spec: InputSpec) -> Self:
+        """Rows from a reader, as inputs of the kind that `spec` describes."""
+        spec.check_shape(self.spec.shape)
+        spec.check_scale(self.sample(), isinstance(self.source, Photos))
+        return replace(self, spec=spec)
+
+    def with_classes(self, classes: np.ndarray | None = None) -> Self:
+        """Labelled by position in `classes`, by default the sorted ones that occur."""
+        if classes is None:
+            classes = np.unique(self.classes[np.unique(self.labels)])
+        position = {name: i for i, name in enumerate(classes.tolist())}
+        moved = np.array([position.get(name, -1) for name in self.classes.tolist()], np.intp)
+        labels = np.where(self.labels < 0, -1, moved[self.labels])
+        return replace(self, labels=labels, classes=classes)
+
+    def name(self, row: int) -> str:
+        """Its file or id, or else its place in the source."""
+        place = int(self.index[row])
+        return self.ids[place] if self.ids else f"row {place}"
+
+    def hashes(self) -> np.ndarray:
+        """A 64-bit number for each row, equal for identical rows."""
+        if self.digests is not None:
+            return self.digests
+        blocks = (np.asarray(self.stored(part)) for part in row_blocks(*self.shape))
+        each = (hashlib.sha256(row.data).digest()[:8] for block in blocks for row in block)
+        return np.frombuffer(b"".join(each), "<u8")
+
+    def hashed(self) -> Self:
+        """With those kept, for it and for its subsets."""
+        return replace(self, digests=self.hashes())
+
+    @lazy
+    def _start(self) -> int | None:
+        """Where the rows begin in the source, if they follow one another there."""
+        start = int(self.index[0]) if len(self) else 0
+        return start if np.array_equal(self.index, np.arange(start, start + len(self))) else None
+
+
+def fingerprint(arrays: Iterable[np.ndarray | Rows]) -> str:
+    """A digest that changes with any value, shape or type."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        if isinstance(array, np.ndarray) and array.dtype.kind in "OT":
+            array = np.array(array.tolist(), str)
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        for block in array.blocks() if isinstance(array, Rows) else [array]:
+            digest.update(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()[:32]

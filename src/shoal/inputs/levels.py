@@ -1,0 +1,74 @@
+"""The scale of images' values, and how to tell another scale from a dark or a bright picture.
+
+A model that learnt from 0 to 255 gives every image from 0 to 1 the same class, and nothing in its
+scores shows it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+WHITES = (1, 255, 1023, 4095, 16383, 65535)
+DIMMEST_BYTES = 16  # up to here, whole numbers are counts or levels of their own, not 8-bit grey
+MANY = 16  # images; so many are not all nearly black, or all bright, by chance
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The least and the greatest value in a sample of rows, and whether all are whole numbers."""
+
+    low: float
+    high: float
+    whole: bool
+
+    @classmethod
+    def of(cls, sample: np.ndarray) -> Self:
+        whole = sample.dtype.kind != "f" or bool(np.all(sample == np.rint(sample)))
+        return cls(float(sample.min()), float(sample.max()), whole)
+
+    @property
+    def reach(self) -> float:
+        return max(self.high, -self.low)
+
+    @property
+    def white(self) -> float | None:
+        """The usual value of white for such images, if they have one."""
+        if self.low < 0 or 1 < self.high <= DIMMEST_BYTES:
+            return None
+        return next((float(white) for white in WHITES if self.high <= white), None)
+
+    @property
+    def look_like_pixels(self) -> bool:
+        """For flat rows, which may be anything."""
+        return self.low == 0 and (self.high == 1 or (self.whole and 127 < self.high <= 255))
+
+    def __str__(self) -> str:
+        return f"{self.low:.4g} to {self.high:.4g}"
+
+
+def on_another_scale(sample: np.ndarray, trained: Levels, ceiling: float, many: bool) -> bool:
+    """Whether rows (N, D) cannot be pictures on the `trained` scale.
+
+    No sound picture exceeds the `ceiling`. With `many`, the rows are enough to be typical.
+    """
+    given, reach = Levels.of(sample), trained.reach
+    if not given.reach or not reach:
+        return False
+    sizes = np.abs(sample, dtype=np.float32)
+    in_bytes = sample.dtype == np.uint8
+
+    too_large = np.median(sizes.max(axis=1)) > ceiling
+    too_few_bits = in_bytes and trained.high > 2 * 255
+    # A dark photo has small whole numbers. Small fractions come from a division.
+    tiny = given.reach <= 1 or (given.low < 0 and given.reach < reach / 50)
+    divided = reach >= DIMMEST_BYTES and tiny and not given.whole
+    all_faint = many and not in_bytes and given.reach < reach / 10
+    if trained.low < -0.2 * reach:  # the training images were centred
+        raw = in_bytes or many or (given.whole and not trained.whole and given.low < given.high)
+        moved = given.low >= 0 and raw
+    else:  # noise makes a few values negative, and centring makes half of them so
+        share_below = sizes.sum(where=sample < 0, dtype=np.float64) / sizes.sum(dtype=np.float64)
+        depth = (min(trained.low, 0) - given.low) / reach
+        moved = depth > 0.75 or (depth > 0.1 and share_below > 0.4)
+    return bool(too_large or too_few_bits or divided or all_faint or moved)

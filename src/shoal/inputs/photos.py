@@ -1,0 +1,109 @@
+"""Many photos as a matrix whose rows are decoded when they are wanted."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from shoal.compute.blocks import blocks
+from shoal.compute.threads import map_threads, thread_count
+from shoal.inputs.images import Photo, PhotoFormat, decode_all
+from shoal.text import listing
+
+PROCESSES_FROM = 4000  # small files keep threads waiting for the GIL; processes take time to start
+BATCH_VALUES = 2**25  # decoded at a time
+PIECES = 32  # into which a batch is cut for the threads
+
+Failures = dict[int, str]  # by position, why each photo could not be read
+
+
+@dataclass(frozen=True, eq=False)
+class Photos:
+    """Rows (N, H·W·C) of `files` in a `format`. A reader may keep them all as `pixels`."""
+
+    files: Sequence[Photo]
+    format: PhotoFormat
+    pixels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), math.prod(self.format.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.format.dtype
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        if self.pixels is not None:
+            return self.pixels[rows]
+        numbers = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
+        pixels, failures = decode_together([self.files[i] for i in numbers], self.format)
+        if bad := [f"{self._name(numbers[i])} ({reason})" for i, reason in failures.items()]:
+            raise ValueError(f"cannot read {listing(bad, 20)}")
+        return pixels
+
+    def batches(self, most: int = 2**16) -> Iterator[tuple[slice, np.ndarray, Failures]]:
+        """In order: the positions of up to `most` photos, their rows, and which of them failed."""
+        many = len(self) >= PROCESSES_FROM
+        for part in blocks(len(self), min(most, BATCH_VALUES // self.shape[1])):
+            pixels, failures = decode_together(self.files[part], self.format, many)
+            yield part, pixels, {part.start + i: reason for i, reason in failures.items()}
+
+    def _name(self, number: int) -> str:
+        file = self.files[number]
+        return str(file) if isinstance(file, str | os.PathLike) else f"photo {number}"
+
+
+def as_photos(X: Any) -> list[Photo] | None:
+    """X as a list, if it is a path, a file's bytes or a Pillow image, or a collection of them."""
+    kinds = (str, os.PathLike, bytes, bytearray, Image.Image)
+    if isinstance(X, kinds):
+        X = [X]
+    if not (isinstance(X, list | tuple | Iterator) or getattr(X, "ndim", None) == 1):
+        return None
+    items = [bytes(item) if isinstance(item, bytearray) else item for item in X]
+    return items if items and isinstance(items[0], kinds) else None
+
+
+def decode_together(
+    files: Sequence[Photo], to: PhotoFormat, in_processes: bool = False
+) -> tuple[np.ndarray, Failures]:
+    """The photos as rows (N, H·W·C), decoded in parallel. One that fails is left black."""
+    parts = blocks(len(files), len(files) // PIECES)
+    if in_processes or len(files) >= PROCESSES_FROM:
+        from joblib import Parallel, delayed
+
+        calls = (delayed(decode_all)(files[part], to) for part in parts)
+        decoded = Parallel(thread_count(), "loky", batch_size=1)(calls)
+    else:
+        decoded = map_threads(lambda part: decode_all(files[part], to), parts)
+    failures: Failures = {}
+    for part, (_, some) in zip(parts, decoded, strict=True):
+        failures |= {part.start + i: reason for i, reason in some.items()}
+    return np.concatenate([images for images, _ in decoded]).reshape(len(files), -1), failures
+
+
+def resized(X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Images (N, H, W, C) as photos of that `shape` would be read. Deep ones become float32."""
+    if X.ndim != 4 or X.shape[3] not in (1, 3):
+        raise ValueError(f"only images can be resized, not rows of shape {X.shape[1:]}")
+    to = PhotoFormat((shape[0], shape[1]), grey=shape[2:] != (3,))
+    if X.dtype == np.uint8:
+        photos = [Image.fromarray(image if X.shape[3] == 3 else image[..., 0]) for image in X]
+        return Photos(photos, to)[:].reshape(len(X), *to.shape)
+    if X.shape[3] > to.shape[2]:
+        raise ValueError(f"only uint8 images can be made grey, not {X.dtype} ones")
+    # Pillow holds deep values in one channel only.
+    planes = np.moveaxis(X, 3, 1).reshape(-1, *X.shape[1:3])
+    planes = planes.astype(np.int32 if X.dtype.kind != "f" and X.itemsize < 4 else np.float32)
+    each_plane = PhotoFormat(to.size, grey=True, deep=True)
+    stretched = Photos(list(map(Image.fromarray, planes)), each_plane)[:]
+    images = np.moveaxis(stretched.reshape(len(X), -1, *shape[:2]), 1, 3)
+    return np.broadcast_to(images, (len(X), *to.shape)).copy()

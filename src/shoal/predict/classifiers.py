@@ -1,0 +1,115 @@
+"""The last step of a predictor, which gives each class a score."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shoal.checks import MisfitError
+from shoal.compute.blocks import blocks
+from shoal.data.rows import Rows
+from shoal.lazy import lazy
+from shoal.neighbors.votes import Neighbors, vote
+from shoal.nn.losses import softmax
+from shoal.nn.network import Network, Params
+
+if TYPE_CHECKING:
+    from shoal.neighbors.search import Index
+
+BATCH_NEIGHBORS = 2**22  # held at a time
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNet:
+    """A network's scores. With only "W1" and "b1" among its `params`, it is linear."""
+
+    params: dict[str, np.ndarray]
+    activation: str
+    loss: str
+    history: dict[str, np.ndarray] = field(default_factory=dict)  # of its training
+
+    runs_alone = False
+
+    @property
+    def width(self) -> int:
+        """That of its widest layer, which decides how many rows to take at a time."""
+        return max(array.shape[-1] for array in self.params.values())
+
+    @property
+    def score_kind(self) -> str:
+        return "probability" if self.loss == "softmax" else "margin"
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        network = self._double if x.dtype == np.float64 else self._single
+        with np.errstate(all="ignore"):  # some BLAS raise false flags
+            return network.scores(x)[0]
+
+    def reported(self, scores: np.ndarray) -> np.ndarray:
+        """The scores as their `score_kind`."""
+        return softmax(scores.astype(np.float64)) if self.loss == "softmax" else scores
+
+    @lazy
+    def _single(self) -> Network:
+        return self._stack_of_one(np.float32)
+
+    @lazy
+    def _double(self) -> Network:
+        return self._stack_of_one(np.float64)
+
+    def _stack_of_one(self, dtype: type) -> Network:
+        params: Params = {
+            name: np.asarray(array, dtype)[None] for name, array in self.params.items()
+        }
+        return Network(params, self.activation)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedKNN:
+    """Each class's share of the votes of the nearest labelled `rows`."""
+
+    rows: Rows
+    n_neighbors: int
+    metric: str
+    weights: str
+    temperature: float
+    device: str = "cpu"
+
+    runs_alone = True
+    score_kind = "vote share"
+
+    @property
+    def width(self) -> int:
+        return len(self.rows.classes)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        index, parts = self.index(), blocks(len(x), BATCH_NEIGHBORS // self.n_neighbors)
+        return np.vstack([self.votes(index.search(x[part], self.n_neighbors)) for part in parts])
+
+    def reported(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def votes(self, found: Neighbors) -> np.ndarray:
+        """From at least `n_neighbors` neighbours of each query.  (Q, C)"""
+        distances, indices = (array[:, : self.n_neighbors] for array in found)
+        labels = self.rows.labels[indices]
+        return vote(distances, labels, self.width, self.weights, self.temperature)
+
+    def index(self) -> "Index":
+        """An index remembers things about its rows, so it is kept only if they cannot change."""
+        return self._kept_index if self.rows.private else self._new_index()
+
+    @lazy
+    def _kept_index(self) -> "Index":
+        return self._new_index()
+
+    def _new_index(self) -> "Index":
+        from shoal.neighbors.search import Index
+
+        return Index(self.rows, self.metric, self.device)
+
+
+def check_neighbors(k: int, n_rows: int) -> None:
+    if k > n_rows:
+        raise MisfitError(
+            f"n_neighbors={k}, but the training set has n_samples={n_rows}; use 1 to {n_rows}"
+        )

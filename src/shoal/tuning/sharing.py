@@ -1,0 +1,57 @@
+"""Preprocessing that is fitted once for all the settings, or even recipes, that use it."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from sklearn.base import clone
+
+from shoal.data.rows import Rows
+from shoal.estimators import Model
+from shoal.estimators.preprocessing import Preprocessed
+from shoal.tuning.grid import changed_settings
+
+# What was fitted, by its settings and its very rows. Whoever makes one decides how long it lives.
+Cache: TypeAlias = dict[Hashable, Preprocessed]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    train: Rows
+    val: Rows
+    rotating: bool  # whether it is one of cross-validation's, and not a validation set
+
+
+def n_components(model: Model) -> int | None:
+    return model.pca.n_components if model.pca else None
+
+
+def preprocessing_key(model: Model) -> str:
+    """Equal for models whose steps before the classifier differ at most in the size of a PCA."""
+    before = clone(model).set_params(classifier=None)
+    if n_components(before):
+        before.set_params(pca__n_components=1)
+    return repr(changed_settings(before))
+
+
+def preprocessed(
+    models: Sequence[Model], train: Rows, val: Rows | None, cache: Cache | None
+) -> Preprocessed:
+    """For models with one `preprocessing_key`. Smaller PCAs are slices of the one it has."""
+    sizes = frozenset(filter(None, map(n_components, models)))
+    if cache is None:
+        return models[0].preprocessing.fit(train, val, sizes)
+    key = preprocessing_key(models[0]), sizes, train, val
+    if key not in cache:
+        cache[key] = models[0].preprocessing.fit(train, val, sizes)
+    return cache[key]
+
+
+def preprocessed_fold(models: Sequence[Model], fold: Fold, cache: Cache | None) -> Preprocessed:
+    data = preprocessed(models, fold.train, fold.val, cache)
+    return replace(data, val_is_fold=fold.rotating)
+
+
+def held_bytes(data: Preprocessed) -> int:
+    """The memory that its features take, beyond the rows that were given."""
+    return sum(rows.source.nbytes for rows in (data.train, data.val) if rows and rows.private)
