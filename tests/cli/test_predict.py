@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from helpers import COLOURS, blobs, photo, write_photos
 
-from shoal import LinearClassifier, load_model, save_model
+from shoal import KNNClassifier, LinearClassifier, load_model, save_model
 
 AWKWARD = ["[red]猫", "$x$", "=1+1"]
 
@@ -126,3 +126,10 @@ def test_many_batches_keep_each_row_with_its_name(shoal, monkeypatch, form):
     assert [row["input"] for row in rows] == [f"x.npy:{i}" for i in range(90)]
     assert [int(row["label"]) for row in rows] == net.predict(X).tolist()
     assert [float(r["score"]) for r in rows] == pytest.approx(net.predict_proba(X).max(1), 1e-5)
+
+
+def test_an_array_of_one_colour_image_of_another_size_is_one_input(shoal):
+    X = np.array([photo(colour, size=(8, 8)) for colour in COLOURS.values()])
+    save_model(KNNClassifier(1).fit(X, list(COLOURS)), "model")
+    np.save("one.npy", photo(COLOURS["green"], size=(30, 40)))
+    assert [row["label"] for row in rows_of(shoal("predict", "model", "one.npy")[1])] == ["green"]

@@ -18,6 +18,7 @@ KINDS = {  # black, the span up to white, and the type
     "signed": (-1000, 3000, np.int32),
     "0 to 1": (0, 1, np.float32),
     "tiny floats": (0, 1e-3, np.float32),
+    "counts as floats": (0, 60_000, np.float32),
     "kelvin": (280, 30, np.float32),
 }
 
@@ -33,6 +34,8 @@ def write_deep(root, kind, side=16):
     for i in range(30):
         name = f"{('dark', 'light')[i % 2]}/{i}.tif"
         written[name] = (black + span * (rng.random((side, side)) + i % 2) / 2).astype(dtype)
+        if span > 50_000:
+            written[name] = np.rint(written[name])
         save(Path(root, name), written[name])
     return written
 

@@ -88,3 +88,6 @@ def test_other_types_noise_and_a_whole_night_of_photos_are_taken():
 def test_rows_of_a_table_may_lie_anywhere():
     rows = np.random.default_rng(0).standard_normal((60, 100))
     assert len(LinearClassifier().fit(rows, y).predict(1000 * rows + 1e5)) == 60
+    scaled = (rows - rows.min(axis=0)) / np.ptp(rows, axis=0)
+    outlier = np.where(np.arange(100) == 7, -0.9, scaled[:1])
+    assert len(LinearClassifier().fit(scaled, y).predict(outlier)) == 1

@@ -1,4 +1,5 @@
 import json
+import threading
 
 import numpy as np
 import pytest
@@ -78,12 +79,16 @@ def test_stacks_are_sized_to_the_budget(tmp_path):
     assert list(map(len, logged_stacks(tmp_path / "log"))) == [3, 3, 3]
 
 
-def test_a_large_grid_has_a_stack_for_each_of_sixteen_threads(tmp_path):
-    X, y = blobs(n=60, width=3072)
+def test_a_large_grid_keeps_sixteen_threads_busy_and_scores_as_on_one(sixteen_cores):
+    X, y = blobs(n=300, width=3072, spread=0.05)
     grid = {"hidden": [50, 80, 100], "learning_rate": [1e-4, 2e-4, 3e-4], "reg": [0, 0.2, 0.9]}
-    net = NetClassifier(optimizer="sgd", epochs=1)
-    Sweep(net, grid, log=tmp_path / "log").fit(X[:40], y[:40], X[40:], y[40:])
-    assert len(logged_stacks(tmp_path / "log")) >= 16
+    net = NetClassifier(optimizer="sgd", epochs=12, batch_size=200)
+    split, counts, before = (X[:200], y[:200], X[200:], y[200:]), [], threading.active_count()
+    many = Sweep(net, grid).fit(*split, progress=lambda _: counts.append(threading.active_count()))
+    one = Sweep(net, grid, n_jobs=1).fit(*split)
+    assert 12 <= max(counts) - before <= 16
+    assert_array_equal(many.cv_results_["mean_test_score"], one.cv_results_["mean_test_score"])
+    assert_array_equal(many.best_estimator_.params_["W1"], one.best_estimator_.params_["W1"])
 
 
 def test_slices_of_one_pca_score_as_separate_ones_do():

@@ -1,13 +1,14 @@
 """Dividing the operations of one training step among threads.
 
 A step has several operations of a fraction of a millisecond each, too short for `map_threads`. So
-a net that trains alone keeps threads waiting, each with a queue of its own and a warm cache.
+a net that trains alone keeps threads waiting, each with a queue of its own and a warm cache. A
+sweep's stack is always cut in two, so that it rounds alike with a second thread and without.
 """
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -20,7 +21,8 @@ Result = TypeVar("Result")
 # The least work that repays waking a thread: multiplications in a product, values in a loop.
 THREAD_PRODUCTS, THREAD_VALUES = 2**23, 2**17
 
-_pool = threading.local()
+_pool = threading.local()  # its `workers`, and the number of `pieces` that `divide` may cut
+_halves: ContextVar[int | None] = ContextVar("halves", default=None)  # the threads of `in_halves`
 
 
 class _Worker:
@@ -45,39 +47,55 @@ class _Worker:
 
 
 @contextmanager
+def in_halves(threads: int) -> Iterator[None]:
+    """Make a `thread_pool` inside this block cut work in two, for one thread or two."""
+    token = _halves.set(threads)
+    try:
+        with one_thread():
+            yield
+    finally:
+        _halves.reset(token)
+
+
+@contextmanager
 def thread_pool() -> Iterator[None]:
     """Keep threads at hand for this thread's calls of `divide`.
 
-    A net inside the executor gets none: the other threads have nets of their own.
+    A net inside the executor gets none unless it is given one: the others have nets of their own.
     """
-    count = 1 if in_executor() else thread_count()
-    outer = getattr(_pool, "workers", [])
+    if threads := _halves.get():
+        pieces = 2
+    else:
+        pieces = threads = 1 if in_executor() else thread_count()
+    outer = getattr(_pool, "workers", []), getattr(_pool, "pieces", 1)
     with single_threaded_blas(), one_thread():
-        _pool.workers = workers = [_Worker() for _ in range(count - 1)]
+        workers = [_Worker() for _ in range(threads - 1)]
+        _pool.workers, _pool.pieces = workers, pieces
         try:
             yield
         finally:
-            _pool.workers = outer
+            _pool.workers, _pool.pieces = outer
             for worker in workers:
                 worker.stop()
 
 
 def divide(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
     """Call `function` on at most `most` parts of range(length), on the `thread_pool` if any."""
-    workers = getattr(_pool, "workers", [])
-    parts = min(len(workers) + 1, most, length)
-    if parts <= 1:
+    pieces = getattr(_pool, "pieces", 1)
+    count = min(pieces, most, length)
+    if count <= 1:
         return [function(slice(0, length))]
-    first, *others = blocks(length, ceil_divide(length, parts))
-    busy = workers[: len(others)]
-    for worker, part in zip(busy, others, strict=True):
+    parts = blocks(length, ceil_divide(length, count))
+    busy = _pool.workers[: len(parts) - 1]
+    own = len(parts) - len(busy)
+    for worker, part in zip(busy, parts[own:], strict=True):
         worker.jobs.put((function, part))
-    _pool.workers = []  # so that a nested call works alone
+    _pool.pieces = 1  # so that a nested call works alone
     try:
-        results = [function(first)]
+        results = [function(part) for part in parts[:own]]
     finally:
         theirs = [worker.results.get() for worker in busy]
-        _pool.workers = workers
+        _pool.pieces = pieces
     for result in theirs:
         if isinstance(result, Exception):
             raise result

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -43,6 +43,10 @@ def limit_threads(count: int | None = None) -> AbstractContextManager[None]:
 
 def single_threaded_blas() -> AbstractContextManager[None]:
     """BLAS rounds differently on more threads, so shoal's own threads take the place of its."""
+    thread, libraries = threading.get_ident(), _loaded_blas()
+    for limit in tuple(_open):
+        if limit.thread == thread and limit.blas_only and len(limit.found) == len(libraries):
+            return nullcontext()  # an enclosing block has seen to it
     return _limited(_Limit(1, blas_only=True))
 
 

@@ -54,4 +54,4 @@ def as_model(classifier: GradientClassifier, params: Params) -> Model:
     copies = {name: np.array(value, order="C") for name, value in params.items()}
     net = FittedNet(copies, classifier.activation, classifier.loss)
     unscaled, classes = Scaler(np.zeros(width), np.ones(width)), np.arange(len(params[f"b{depth}"]))
-    return Model(classifier).holding(Predictor(InputSpec((width,)), (unscaled,), net, classes))
+    return Model(classifier).set_fitted(Predictor(InputSpec((width,)), (unscaled,), net, classes))

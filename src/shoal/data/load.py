@@ -128,15 +128,11 @@ def _read_arrays(name: str, paths: list[Path], options: Options) -> Dataset:
 def _resized(data: Dataset, options: Options) -> Dataset:
     """Images that came as arrays, at the size that was asked for."""
     given = data.spec.shape
-    if options.spec:
+    if options.spec and not options.spec.takes_as_it_is(given):
         shape = options.spec.shape
-        if len(given) == 1:  # flattened images, which the spec checks
-            return data
-    elif options.size:
+    elif options.size and given[:2] != (options.size, options.size):
         shape = (options.size, options.size, *given[2:])
     else:
-        return data
-    if len(shape) == 1 or shape in (given, given[:2]):
         return data
     parts = {}
     for part, rows in data.rows.items():

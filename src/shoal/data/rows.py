@@ -51,6 +51,19 @@ class Rows:
         spec = InputSpec.of(X[sample_of(len(X))]) if X.size else InputSpec(X.shape[1:])
         return cls(as_matrix(X), spec, np.arange(len(X)), labels, classes)
 
+    @classmethod
+    def accepted(cls, X: Any, spec: InputSpec) -> Self:
+        """A user's later inputs, or a reader's rows, once `spec` has checked them."""
+        if not isinstance(X, cls):
+            X = cls.over(spec.accept(X), spec)
+            if not isinstance(X.source, Photos):
+                return X
+        spec.check_shape(X.spec.shape)
+        # Photos that are decoded as a viewer shows them are on the right scale already.
+        if not isinstance(X.source, Photos) or X.source.format.deep:
+            spec.check_scale(X.sample(), photos=isinstance(X.source, Photos))
+        return replace(X, spec=spec)
+
     def __len__(self) -> int:
         return len(self.index)
 
@@ -90,6 +103,8 @@ class Rows:
         return (self[part] for part in row_blocks(*self.shape))
 
     def subset(self, which: Which) -> Self:
+        if isinstance(which, slice) and which == slice(0, len(self)):
+            return self
         return replace(
             self,
             index=self.index[which],
@@ -103,8 +118,8 @@ class Rows:
         if not isinstance(self.source, Photos):
             return self
         if self.source.pixels is not None:
-            return replace(self, source=self.source.pixels, private=True)
-        return replace(self, source=self[:], index=np.arange(len(self)), ids=None, private=True)
+            return replace(self, source=self.source.pixels)
+        return replace(self, source=self[:], index=np.arange(len(self)), ids=None)
 
     def described_by(self, features: np.ndarray) -> Self:
         """The same rows as `features`: one row for each, and then perhaps its mirror image's."""
@@ -124,12 +139,6 @@ class Rows:
         spec = InputSpec.of(self.inputs(sample_of(len(self))), self.spec.columns)
         if isinstance(self.source, Photos):
             spec = replace(spec, white=self.source.format.white)
-        return replace(self, spec=spec)
-
-    def checked_by(self, spec: InputSpec) -> Self:
-        """Rows from a reader, as inputs of the kind that `spec` describes."""
-        spec.check_shape(self.spec.shape)
-        spec.check_scale(self.sample(), isinstance(self.source, Photos))
         return replace(self, spec=spec)
 
     def with_classes(self, classes: np.ndarray | None = None) -> Self:
@@ -161,8 +170,10 @@ class Rows:
     @lazy
     def _start(self) -> int | None:
         """Where the rows begin in the source, if they follow one another there."""
-        start = int(self.index[0]) if len(self) else 0
-        return start if np.array_equal(self.index, np.arange(start, start + len(self))) else None
+        index = self.index
+        if not len(index) or index[-1] - index[0] != len(index) - 1:
+            return None
+        return int(index[0]) if len(index) <= 2 or (index[1:] > index[:-1]).all() else None
 
 
 def fingerprint(arrays: Iterable[np.ndarray | Rows]) -> str:

@@ -24,7 +24,9 @@ class ImageFeatures(Transformer):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         images = self._start_fit(X)
-        return self.holding(images.spec, ImageStep(images.spec.image_shape, (self.learn(images),)))
+        return self.set_fitted(
+            images.spec, ImageStep(images.spec.image_shape, (self.learn(images),))
+        )
 
     @abstractmethod
     def learn(self, images: Rows) -> Descriptor: ...

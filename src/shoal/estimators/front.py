@@ -63,7 +63,7 @@ class PredictingEstimator(ClassifierMixin, Estimator):
         """Learn from rows (N, D) or images (N, H, W, C), and their labels."""
         self._forget()
         self.check_settings()
-        return self.holding(self.train(*training_rows(X, y, X_val, y_val)))
+        return self.set_fitted(self.train(*training_rows(X, y, X_val, y_val)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The label of each row or photo. A tie goes to the smaller label."""
@@ -73,7 +73,7 @@ class PredictingEstimator(ClassifierMixin, Estimator):
     def train(self, rows: Rows, val: Rows | None = None) -> Predictor:
         """Learn from checked rows. The estimator itself does not change."""
 
-    def holding(self, predictor: Predictor) -> Self:
+    def set_fitted(self, predictor: Predictor) -> Self:
         """Become the fitted estimator whose result is `predictor`."""
         self.predictor_ = predictor
         return self
@@ -105,7 +105,9 @@ def training_rows(X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Rows, Rows | 
     train = _labelled(matrix, spec, y, "y")
     if X_val is None:
         return train, None
-    val = _labelled(spec.accept(X_val), spec, y_val, "y_val").with_classes(train.classes)
+    val = _labelled(Rows.accepted(X_val, spec).source, spec, y_val, "y_val").with_classes(
+        train.classes
+    )
     if (val.labels < 0).all():
         example = train.classes.tolist()[0]
         raise ValueError(f"no label in y_val is among those of y, such as {example!r}")

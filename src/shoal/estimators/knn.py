@@ -56,7 +56,7 @@ class KNNClassifier(Classifier):
         assert isinstance(knn, FittedKNN)
         check_count("n_neighbors", k)
         check_neighbors(k, len(knn.rows))
-        return knn.index().search(Rows.over(self.spec_.accept(X))[:], k)
+        return knn.index().search(Rows.accepted(X, self.spec_)[:], k)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the vote.  (N, C)"""
@@ -78,6 +78,10 @@ class KNNClassifier(Classifier):
             return predictor
         self.check_settings()
         return replace(predictor, classifier=self._over(knn.rows))
+
+    def train_after(self, data: Preprocessed) -> Predictor:
+        """There is nothing to learn, and so nothing for validation data to choose."""
+        return self.predictor_from({}, data)
 
     def stack_key(self, shape: Shape) -> Hashable:
         return self.metric, self.device

@@ -61,7 +61,9 @@ class Model(PredictingEstimator):
                 "in place of a Pipeline, use Model(classifier, pca=PCA(...))"
             )
         model = cls(clone(estimator))
-        return model.holding(estimator.predictor()) if hasattr(estimator, "predictor_") else model
+        return (
+            model.set_fitted(estimator.predictor()) if hasattr(estimator, "predictor_") else model
+        )
 
     @available_if(lambda self: hasattr(self.classifier, "predict_proba"))
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -76,7 +78,7 @@ class Model(PredictingEstimator):
         for step in self.steps():
             if hasattr(step, "device"):
                 step.device = device
-        return self.holding(self.predictor_.on(device)) if hasattr(self, "predictor_") else self
+        return self.set_fitted(self.predictor_.on(device)) if hasattr(self, "predictor_") else self
 
     def check_settings(self) -> None:
         if not isinstance(self.classifier, Classifier):
@@ -122,14 +124,14 @@ class Model(PredictingEstimator):
             return ()
         steps = (ImageStep(images.shape, (fitted,)) for fitted in images.kinds)
         pairs = zip(self.kinds, steps, strict=True)
-        return tuple(clone(kind).holding(self.spec_, step) for kind, step in pairs)
+        return tuple(clone(kind).set_fitted(self.spec_, step) for kind, step in pairs)
 
     @property
     def pca_(self) -> PCA | None:
         if not (pca := find(self.predictor().steps, FittedPCA)):
             return None
         spec = InputSpec(pca.mean.shape) if self.kinds else self.spec_
-        return clone(self.pca).holding(spec, pca)
+        return clone(self.pca).set_fitted(spec, pca)
 
     @property
     def classifier_(self) -> Classifier:
@@ -138,4 +140,4 @@ class Model(PredictingEstimator):
         if earlier:
             spec, steps = InputSpec((earlier[-1].width,)), predictor.steps[len(earlier) :]
             predictor = replace(predictor, spec=spec, steps=steps)
-        return clone(self.classifier).holding(predictor)
+        return clone(self.classifier).set_fitted(predictor)

@@ -54,12 +54,12 @@ class PCA(Transformer):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = self._start_fit(X)
-        return self.holding(rows.spec, self.learn(rows, self.n_components)[0])
+        return self.set_fitted(rows.spec, self.learn(rows, self.n_components)[0])
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
         rows = self._start_fit(X)
         pca, projected = self.learn(rows, self.n_components)
-        self.holding(rows.spec, pca)
+        self.set_fitted(rows.spec, pca)
         return transform([pca], rows).source if projected is None else projected
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:

@@ -39,7 +39,7 @@ class Preprocessed:
 
     @classmethod
     def unchanged(cls, train: Rows, val: Rows | None) -> Self:
-        return cls(train.spec, (), train.decoded(), val and val.decoded())
+        return cls(train.spec, (), train.decoded(), None if val is None else val.decoded())
 
     @property
     def width(self) -> int:
@@ -62,7 +62,8 @@ class Preprocessed:
         def first_columns(rows: Rows) -> Rows:
             return rows.described_by(np.ascontiguousarray(rows.source[:, :n_components]))
 
-        narrow = replace(self, steps=(*earlier, pca), val=self.val and first_columns(self.val))
+        val = None if self.val is None else first_columns(self.val)
+        narrow = replace(self, steps=(*earlier, pca), val=val)
         if self.jitter:
             return replace(narrow, jitter=replace(self.jitter, projection=pca.projection()))
         return replace(narrow, train=first_columns(self.train))
@@ -86,7 +87,7 @@ class Preprocessing:
         """With `sizes`, the PCA gets the largest number of components among them that fits."""
         spec, jitter = train.spec, None
         if not self.features:
-            train, val = train.decoded(), val and val.decoded()
+            train, val = train.decoded(), None if val is None else val.decoded()
         steps: list[Step] = []
         if self.features or self.flip or self.jitters:
             kinds = tuple(kind.learn(train) for kind in self.features)
@@ -110,7 +111,8 @@ class Preprocessing:
                     train = transform([pca], train)
                 else:
                     train = train.described_by(projected)
-        return Preprocessed(spec, tuple(steps), train, val and transform(steps, val), jitter)
+        val = None if val is None else transform(steps, val)
+        return Preprocessed(spec, tuple(steps), train, val, jitter)
 
     def _fit_pca(self, rows: Rows, sizes: Collection[int]) -> tuple[FittedPCA, np.ndarray | None]:
         assert self.pca

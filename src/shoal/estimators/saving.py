@@ -36,7 +36,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model that `save_model` or `shoal train` wrote: its file, or the run's folder."""
     predictor, settings = read_model(path)
     try:
-        return _built(settings).holding(predictor)
+        return _built(settings).set_fitted(predictor)
     except (KeyError, TypeError) as error:
         raise too_new(path, error) from error
 

@@ -25,7 +25,7 @@ from shoal.predict.classifiers import FittedNet
 from shoal.progress import Progress
 
 MAX_TRAINING_BYTES = 2**35
-LEAST_STEPS = 10  # between two scores; one after fewer says nothing
+STEPS_BETWEEN_SCORES = 10  # at least; one after fewer says nothing
 SAMPLE_ROWS = 1000  # on which training accuracy is measured
 
 
@@ -68,7 +68,7 @@ def train_nets(
     if states:
         solver.restore(states)
     start = solver.step
-    end = min(max(round(until * shared.steps), start + LEAST_STEPS), shared.steps)
+    end = min(max(round(until * shared.steps), start + STEPS_BETWEEN_SCORES), shared.steps)
     with products_in(shared.precision, shared.device):
         solver.train(end, lambda step, _: progress((step - start) / (end - start)))
     scores = [None] * len(stack) if val is None else accuracy(val).tolist()
@@ -129,8 +129,8 @@ def _train_by_lbfgs(settings: NetSettings, data: Preprocessed) -> Trial:
 
 def _accuracy(network: Network, rows: Rows, X: Array, scaler: Scaler) -> np.ndarray:
     """Of each model of a stack in training, where it lives. X is the rows' source there.  (M,)"""
-    biases = [array for name, array in network.params.items() if name.startswith("b")]
-    widest = max(X.shape[1], *(array.shape[0] * array.shape[1] for array in biases))
+    units = (len(array) * array.shape[-1] for array in network.params.values())  # of all models
+    widest = max(X.shape[1], *units)
     views = rows.views
 
     def right(part: slice) -> np.ndarray:

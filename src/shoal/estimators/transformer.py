@@ -17,9 +17,9 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Rows (N, D) or images (N, H, W, C) -> (N, width)"""
-        return transform([self._step], Rows.over(self.spec_.accept(X), self.spec_)).source
+        return transform([self._step], Rows.accepted(X, self.spec_)).source
 
-    def holding(self, spec: InputSpec, step: Any) -> Self:
+    def set_fitted(self, spec: InputSpec, step: Any) -> Self:
         self.fitted_ = spec, step
         return self
 

@@ -52,7 +52,7 @@ class Jitter:
             moved = gather_pixels(images, rows[part], ys[part], xs[part])
             return self.unmoved(moved.reshape(len(moved), -1))
 
-        if not on_host(X):
+        if not on_host(X) or self.features.runs_alone:
             return features(slice(None))
         return np.vstack(divide(features, len(rows), len(rows) // THREAD_IMAGES))
 

@@ -35,7 +35,9 @@ class FittedHOG(Descriptor):
     def mirror(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
         """A mirror swaps left and right cells, and turns the angle θ into 180° − θ."""
         half = self.orientations
-        bins = np.r_[(half - np.arange(2 * half)) % (2 * half), 2 * half + -np.arange(half) % half]
+        signed = (half - np.arange(2 * half)) % (2 * half)
+        unsigned = (half - np.arange(half)) % half
+        bins = np.concatenate([signed, 2 * half + unsigned])
         order = np.arange(self.width).reshape(self.cells, self.cells, -1)[:, ::-1, bins]
         return features.take(order.ravel(), axis=1)
 

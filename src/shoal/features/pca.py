@@ -42,7 +42,8 @@ class FittedPCA:
         return self.device != "cpu"
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self.projection(float_type(x.dtype))(x)
+        projection = self.projection(float_type(x.dtype))
+        return projection(x) if self.runs_alone else projection.scaler(x) @ projection.matrix
 
     def projection(self, dtype: type = np.float32) -> Projection:
         return self._double if dtype is np.float64 else self._single

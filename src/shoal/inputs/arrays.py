@@ -9,6 +9,7 @@ from shoal.compute.blocks import row_blocks
 from shoal.compute.threads import map_threads
 
 MAX_FEATURES = 2**22
+FEW_VALUES = 2**13  # for which BLAS wakes no threads
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -28,8 +29,9 @@ def as_array(X: Any) -> np.ndarray:
 
 def as_matrix(array: np.ndarray) -> np.ndarray:
     """(N, ...) -> (N, D), laid out as the compiled loops need it."""
-    laid_out = np.require(array, array.dtype.newbyteorder("="), "C")
-    return laid_out.reshape(len(array), math.prod(array.shape[1:]))
+    if not (array.dtype.isnative and array.flags.c_contiguous):
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+    return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 def column_names(X: Any) -> tuple[str, ...]:
@@ -40,14 +42,14 @@ def column_names(X: Any) -> tuple[str, ...]:
 
 def working_type(stored: np.dtype) -> np.dtype:
     """The type in which values are computed with, a block at a time."""
-    if stored == np.uint8:
+    if stored.type is np.uint8:
         return stored
-    return np.dtype(np.float32 if stored in (np.float16, np.float32) else np.float64)
+    return np.dtype(float_type(stored))
 
 
 def float_type(stored: np.dtype) -> type[np.floating]:
     """The precision of the results for such values."""
-    return np.float64 if working_type(stored) == np.float64 else np.float32
+    return np.float32 if stored.type in (np.uint8, np.float16, np.float32) else np.float64
 
 
 def first_bad_row(X: np.ndarray) -> int | None:
@@ -55,16 +57,18 @@ def first_bad_row(X: np.ndarray) -> int | None:
 
     def first_in(part: slice) -> int | None:
         block = X[part]
-        if X.dtype == np.float64:
-            sound = block.min() >= -LARGEST and block.max() <= LARGEST
-        else:
-            sound = np.isfinite(block).all()
-        if sound:
+        if X.dtype == np.float16:
+            surely_sound = np.isfinite(block).all()
+        else:  # the sum of squares is the quickest test
+            surely_sound = np.vdot(block, block) <= LARGEST
+        if surely_sound:
             return None
-        within = np.abs(block, dtype=np.float64) <= LARGEST
-        return part.start + int(within.all(axis=1).argmin())
+        sound = np.all(np.abs(block, dtype=np.float64) <= LARGEST, axis=1)
+        return None if sound.all() else part.start + int(sound.argmin())
 
     if X.dtype.kind != "f":
         return None
+    if X.size < FEW_VALUES:
+        return first_in(slice(0, len(X)))
     found = map_threads(first_in, row_blocks(*X.shape))
     return next((row for row in found if row is not None), None)

@@ -80,7 +80,7 @@ def decode(photo: Photo, to: PhotoFormat) -> np.ndarray:
 
 
 def peek(photo: Photo, small: int) -> tuple[Size, np.ndarray | None]:
-    """A photo's size and, if it has more than 8 bits, its least and greatest value.
+    """A photo's size and, if it has more than 8 bits, its extremes, as integers or floats.
 
     One with a side beyond `small` need not be decoded, so its sides may be the wrong way round.
     """
@@ -90,7 +90,9 @@ def peek(photo: Photo, small: int) -> tuple[Size, np.ndarray | None]:
         if not _is_deep(image):
             return (image.height, image.width), None
         values = _values(image)
-        return (image.height, image.width), np.array([values.min(), values.max()])
+        return (image.height, image.width), np.array(
+            [values.min(), values.max()], "f4" if image.mode == "F" else int
+        )
 
 
 @contextmanager

@@ -70,5 +70,5 @@ def on_another_scale(sample: np.ndarray, trained: Levels, ceiling: float, many: 
     else:  # noise makes a few values negative, and centring makes half of them so
         share_below = sizes.sum(where=sample < 0, dtype=np.float64) / sizes.sum(dtype=np.float64)
         depth = (min(trained.low, 0) - given.low) / reach
-        moved = depth > 0.75 or (depth > 0.1 and share_below > 0.4)
+        moved = (depth > 0.1 and share_below > 0.4) or (depth > 0.75 and share_below > 0.05)
     return bool(too_large or too_few_bits or divided or all_faint or moved)

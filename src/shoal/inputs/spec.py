@@ -1,4 +1,4 @@
-"""What one input is. Every later input is checked or decoded here, and nowhere else."""
+"""What one input is: whether a later one suits the model, and how photos are decoded."""
 
 import math
 import warnings
@@ -82,6 +82,10 @@ class InputSpec:
         height, width, channels = self.image_shape
         as_viewed = in_bytes and self.white == 255
         return PhotoFormat((height, width), channels == 1, not as_viewed, self.white)
+
+    def takes_as_it_is(self, shape: tuple[int, ...]) -> bool:
+        """False for images (H, W, C) that the commands resize, or make grey or colour, to match."""
+        return not self.is_image or len(shape) != 3 or shape == self.image_shape
 
     def check_shape(self, shape: tuple[int, ...]) -> None:
         """Images may come flat. Channels-first ones have the right length, and are refused."""

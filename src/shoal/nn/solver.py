@@ -21,7 +21,7 @@ from shoal.nn.batches import Batches, Draw
 from shoal.nn.fused import update
 from shoal.nn.history import History
 from shoal.nn.schedules import constant
-from shoal.nn.updates import Rule
+from shoal.nn.updates import Hyperparameters, Rule
 
 STEPS_AT_ONCE = 50  # between looks at the loss, since a look makes a GPU wait
 
@@ -89,6 +89,7 @@ class Solver:
         last = self.settings.steps
         until = last if until is None else until
         any_param = next(iter(self.model.params.values()))
+        # On a CPU this calls `_take_step` for each draw. A GPU records one call, and replays it.
         take_steps = steps_on_device_of(any_param, self._take_step)
         # Divergence is read from the losses, since some BLAS raise false floating-point flags.
         with np.errstate(all="ignore"), thread_pool():
@@ -103,7 +104,7 @@ class Solver:
                         on_step(self.step, loss)
                     if self.step % self.batches.per_epoch == 0 or self.step == last:
                         self.check_accuracy()
-                self.history.add_losses(to_numpy(namespace(loss).stack(losses, axis=1)))
+                self.history.add_losses(to_numpy(namespace(any_param).stack(losses, axis=1)))
         if self.step == last and not self.history.diverged.all():
             self.restore_best()
 
@@ -130,10 +131,10 @@ class Solver:
         for name, grad in grads.items():
             penalized = name in self.model.penalized
             h = with_reg if penalized else without_reg
+            # The update passes over the weights anyway, so it also sums ‖w‖² for the penalty.
             squared_norm = update(rule.formula, params[name], grad, self.moments[name], h)
             if penalized and rule.penalizes:
-                _, reg, *_ = h.mT
-                loss = loss + 0.5 * reg * squared_norm
+                loss = loss + 0.5 * Hyperparameters(*h.mT).reg * squared_norm
         return loss
 
     def check_accuracy(self) -> None:

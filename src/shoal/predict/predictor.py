@@ -8,7 +8,6 @@ import numpy as np
 
 from shoal.compute.blocks import blocks
 from shoal.data.rows import Rows
-from shoal.inputs.photos import Photos
 from shoal.inputs.spec import InputSpec
 from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.steps import BATCH_VALUES, Step, on_device, transform
@@ -47,17 +46,11 @@ class Predictor:
 
     def score_batches(self, X: Any) -> Iterator[np.ndarray]:
         """`scores`, for a batch at a time. X may also be `Rows` from a reader."""
-        if isinstance(X, Rows):
-            rows = X.checked_by(self.spec)
-        else:
-            rows = Rows.over(self.spec.accept(X), self.spec)
+        rows = Rows.accepted(X, self.spec)
         widest = max([self.spec.width, *(step.width for step in self.steps)])
         size = min(BATCH_VALUES // widest, BATCH_SCORES // len(self.classes))
         for part in blocks(len(rows), size):
-            batch = rows.subset(part)
-            if isinstance(rows.source, Photos):
-                batch = batch.decoded()
-                self.spec.check_scale(batch.sample(), photos=True)
+            batch = rows.subset(part).decoded()
             scored = transform((*self.steps, self.classifier), batch)
             # With flips, an image's scores are averaged with its mirror image's.
             views = scored.source.reshape(-1, len(batch), len(self.classes))

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from shoal.compute.blocks import blocks, row_blocks
+from shoal.compute.limits import single_threaded_blas
 from shoal.compute.threads import map_threads
 from shoal.data.rows import Rows
 
@@ -52,7 +53,8 @@ def _one_pass(steps: list[Step], rows: Rows, alone: bool) -> np.ndarray:
     widest = max(rows.shape[1], *(step.width for step in steps))
     parts = blocks(len(rows), BATCH_VALUES // widest) if alone else row_blocks(len(rows), widest)
     if len(parts) == 1:
-        (only,) = map_threads(through, parts)
+        with single_threaded_blas():
+            only = through(parts[0])
         return np.ascontiguousarray(only.reshape(-1, only.shape[2]))
     example = through(slice(0, 1))  # shows the type, and whether there are mirror images
     out = np.empty((len(example), len(rows), example.shape[2]), example.dtype)

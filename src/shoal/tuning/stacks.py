@@ -11,9 +11,9 @@ from shoal.estimators import Model
 from shoal.estimators.preprocessing import Preprocessed, Shape
 from shoal.tuning.sharing import n_components
 
-# A sweep is cut into about this many stacks, so that as many threads can help, but not into stacks
-# so small that their products are inefficient.
-STACKS_WANTED = 16
+# A sweep is cut into about this many stacks, each for up to two threads, but not into stacks so
+# small that their products are inefficient.
+STACKS_WANTED = 8
 SMALLEST_STACK = 2**22
 
 Item = TypeVar("Item")
@@ -33,9 +33,16 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 
 def plan_stacks(
-    models: Sequence[Model], settings: Iterable[int], data: Preprocessed, budget: int, folds: int
+    models: Sequence[Model],
+    settings: Iterable[int],
+    data: Preprocessed,
+    budget: int,
+    groups_in_all: int,
 ) -> list[tuple[int, list[int]]]:
-    """Cut settings with one preprocessing into stacks: (bytes, settings) for each."""
+    """Cut settings with one preprocessing into stacks: (bytes, settings) for each.
+
+    The sweep has `groups_in_all` such sets, counting each fold.
+    """
 
     def key(setting: int) -> Hashable:
         model = models[setting]
@@ -47,7 +54,9 @@ def plan_stacks(
     groups = grouped(settings, key)
     firsts = [models[group[0]] for group in groups]
     sizes = [model.classifier.training_bytes(shape(model)) for model in firsts]
-    total = folds * sum(size * len(group) for size, group in zip(sizes, groups, strict=True))
+    total = groups_in_all * sum(
+        size * len(group) for size, group in zip(sizes, groups, strict=True)
+    )
     if all(model.classifier.device == "cpu" for model in firsts):
         budget = min(budget, max(ceil_divide(total, STACKS_WANTED), SMALLEST_STACK))
     return [

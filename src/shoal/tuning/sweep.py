@@ -149,7 +149,7 @@ class Sweep(ClassifierMixin, Estimator):
             best = models[self.best_index_]
             predictor = best.train(train) if val is None else search.winner()
         winner = best if isinstance(self.estimator, Model) else best.classifier
-        self.best_estimator_ = clone(winner).holding(predictor)
+        self.best_estimator_ = clone(winner).set_fitted(predictor)
         return self
 
     def check_settings(self) -> None:

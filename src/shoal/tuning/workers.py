@@ -11,8 +11,9 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from shoal.compute.blocks import blocks
+from shoal.compute.divide import in_halves
 from shoal.compute.limits import single_threaded_blas
-from shoal.compute.threads import map_threads, one_thread
+from shoal.compute.threads import in_executor, map_threads, thread_count
 from shoal.estimators.base import Classifier
 from shoal.estimators.preprocessing import Preprocessed
 from shoal.estimators.trial import Trial
@@ -31,12 +32,14 @@ class Job:
     data: Preprocessed
     n_components: int | None  # how many axes of the data's PCA it sees
     until: float
-    all_threads: bool  # a net keeps to one, so that it rounds alike wherever it runs
+    all_threads: bool  # or else it is cut in halves, which round alike wherever they run
 
 
-def work(job: Job, states: Sequence[State], progress: Progress = silent) -> list[Trial]:
+def work(
+    job: Job, states: Sequence[State], progress: Progress = silent, threads: int = 1
+) -> list[Trial]:
     start, data = time.perf_counter(), job.data.narrowed(job.n_components)
-    with single_threaded_blas(), nullcontext() if job.all_threads else one_thread():
+    with single_threaded_blas(), nullcontext() if job.all_threads else in_halves(threads):
         trials = job.members[0].train_together(job.members, data, states, job.until, progress)
     seconds = (time.perf_counter() - start) / len(trials)
     return [
@@ -64,13 +67,16 @@ class Workers:
         """Hand each stack's trials to `record` as it ends, perhaps from several threads."""
 
         def run_here(job: Job) -> None:
-            record(work(job, states_of(job), progress_of(job)))
+            threads = 2 if job in helped else 1
+            record(work(job, states_of(job), progress_of(job), threads))
 
         if not self.local:
             for trials in self._run_elsewhere(jobs, states_of):
                 record(trials)
             return
         on_cpu = [job for job in jobs if job.members[0].device == "cpu"]
+        spare = 0 if in_executor() or self.count else thread_count() - len(on_cpu)
+        helped = on_cpu[: max(spare, 0)]
         map_threads(run_here, on_cpu, self.count)
         for job in jobs:
             if job.members[0].device != "cpu":  # each takes the whole card
@@ -79,7 +85,7 @@ class Workers:
     def forget(self, data: Preprocessed) -> None:
         """Let the cluster drop its copies of the features."""
         for rows in (data.train, data.val):
-            if rows and rows.private:
+            if rows is not None and rows.private:
                 self._sent.pop(id(rows.source), None)
 
     def _run_elsewhere(

@@ -109,14 +109,15 @@ def _array_batches(spec: InputSpec, path: Path) -> Iterator[Batch]:
         if len(keys) != 1:
             raise ValueError(f"{path} holds {listing(list(arrays))}; name the inputs X or x_test")
         X = np.atleast_1d(arrays[keys[0]]())
-    if X.shape in (spec.shape, spec.shape[:2]) and X.size == spec.width:  # a single input
+    one_colour_image = spec.is_image and X.ndim == 3 and X.shape[2] == 3 != spec.shape[1]
+    one_grey_image = X.shape == spec.shape[:2] and X.size == spec.width
+    if X.shape == spec.shape or one_colour_image or one_grey_image:
         X = X[None]
     for block in blocks(len(X), min(BATCH_VALUES // spec.width, BATCH_ROWS)):
         inputs = npy.as_inputs(X[block])
         names = [f"{path.name}:{i}" for i in range(block.start, block.stop)]
         rows = _finite_rows(inputs, names)
-        same_size = spec.shape in (inputs.shape[1:], inputs.shape[1:3])
-        if spec.is_image and inputs.ndim == 4 and not same_size:
+        if not spec.takes_as_it_is(inputs.shape[1:]):
             rows = _finite_rows(resized(inputs, spec.shape), names)
         yield names, rows
 

@@ -107,17 +107,17 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
     results = {number: result for some in done for number, result in some.items()}
     run = Run(data, search.seed, [results[number] for number in range(len(recipes))])
     best = run.results[run.best].model
-    best.holding(_knowing_its_source(best.predictor(), data))
+    best.set_fitted(_knowing_its_source(best.predictor(), data))
     return run
 
 
 def _parts(data: Dataset, search: Search) -> Parts:
-    rows, test = data.rows["train"], data.rows["test"].checked_by(data.spec)
+    rows, test = data.rows["train"], Rows.accepted(data.rows["test"], data.spec)
     if search.folds or search.contiguous:
         rows = replace(rows, groups=None) if search.contiguous else rows
         return Parts(rows.with_classes(), None, None, test)
     if "val" in data.rows:
-        train, val, scarce = rows, data.rows["val"].checked_by(data.spec), False
+        train, val, scarce = rows, Rows.accepted(data.rows["val"], data.spec), False
     else:
         train, val = splits.validation_split(rows, search.seed)
         scarce = splits.validation_share(rows) == splits.VAL_SHARE
@@ -139,9 +139,9 @@ def _fit(
     model = sweep.best_estimator_
     assert isinstance(model, Model)
     scored = model.predictor()
-    if parts.retrain:
+    if parts.retrain is not None:
         everything = preprocessed([model], parts.retrain, None, cache)
-        model.holding(model.classifier.train_after(everything))
+        model.set_fitted(model.classifier.train_after(everything))
     seconds = time.perf_counter() - start
     history, train_accuracy = {}, None
     if isinstance(scored.classifier, FittedNet):  # kNN has every training row by heart

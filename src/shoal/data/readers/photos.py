@@ -67,7 +67,11 @@ def in_format_of_training(data: Dataset, options: Options) -> Dataset:
         return data
     to = _format([source.files[i] for i in train.index.tolist()], options)
     if replace(to, grey=source.format.grey) != source.format:
-        data = _with_source(data, _tried(data.name, Photos(source.files, to), options)[0])
+        source, failures = _tried(data.name, Photos(source.files, to), options)
+        used = {i: rows.name(n) for rows in data.rows.values() for n, i in enumerate(rows.index)}
+        if bad := [f"{used[i]} ({reason})" for i, reason in failures.items() if i in used]:
+            raise ValueError(f"cannot read {listing(bad, 200)}; mend or remove these")
+        data = _with_source(data, source)
     return _grey_if_training_is(data)
 
 
@@ -87,7 +91,7 @@ def _format(photos: Sequence[Photo], options: Options) -> PhotoFormat:
     if 2 * len(ranges) <= len(seen):
         return PhotoFormat(sizes.pop())
     low, high = np.min(ranges), np.max(ranges)
-    in_16_bits = low >= 0 and high <= 65535 and np.all(np.rint(ranges) == ranges)
+    in_16_bits = low >= 0 and high <= 65535 and all(r.dtype.kind == "i" for r in ranges)
     if in_16_bits and high - low > 2**15:
         return PhotoFormat(sizes.pop())
     white = next((float(white) for white in WHITES if low >= 0 and high <= white), None)
