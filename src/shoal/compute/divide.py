@@ -79,6 +79,11 @@ def thread_pool() -> Iterator[None]:
                 worker.stop()
 
 
+def divide_elements(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
+    """`divide` for work on each element alone, which need not be cut unless a thread is waiting."""
+    return divide(function, length, most if getattr(_pool, "workers", []) else 1)
+
+
 def divide(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
     """Call `function` on at most `most` parts of range(length), on the `thread_pool` if any."""
     pieces = getattr(_pool, "pieces", 1)

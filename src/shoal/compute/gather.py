@@ -8,7 +8,7 @@ import numpy as np
 
 from shoal.compute.arrays import Array, on_host
 from shoal.compute.compiled import kernel, numba_is_loaded
-from shoal.compute.divide import THREAD_VALUES, divide
+from shoal.compute.divide import THREAD_VALUES, divide_elements
 
 
 def gather(X: Array, rows: Array, mean: Array, scale: Array, out: Array) -> Array:
@@ -23,7 +23,7 @@ def gather(X: Array, rows: Array, mean: Array, scale: Array, out: Array) -> Arra
     def gather_columns(part: slice) -> None:
         _gather(X, rows, part.start, mean[part], scale[part], out)
 
-    divide(gather_columns, len(mean), out.size // THREAD_VALUES)
+    divide_elements(gather_columns, len(mean), out.size // THREAD_VALUES)
     return out
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal.compute.arrays import Array, on_host
 from shoal.compute.compiled import kernel
-from shoal.compute.divide import THREAD_VALUES, divide
+from shoal.compute.divide import THREAD_VALUES, divide_elements
 from shoal.nn.updates import Formula, Hyperparameters, sqrt
 
 
@@ -40,7 +40,7 @@ def _update_arrays(formula: Formula, arrays: list[Array], kept: int, table: Arra
     lines = w.shape[1] if w.ndim == 3 and w.shape[1] <= w.shape[2] else 1
     flat = [array.reshape(len(w), lines, -1) for array in arrays]
     loop, most = _compiled(formula, kept), w.size * (1 + kept) // THREAD_VALUES
-    first, *others = divide(
+    first, *others = divide_elements(
         lambda part: loop(*flat, table, part.start, part.stop), flat[0].shape[2], most
     )
     return sum(others, first)
