@@ -8,7 +8,7 @@ import pytest
 import shoal
 
 ORDER = [
-    *("base", "compute", "inputs", "data", "nn", "features", "neighbors", "predict"),
+    *("base", "compute", "neighbors", "inputs", "data", "nn", "features", "predict"),
     *("estimators", "tuning", "report", "workflows", "course", "cli"),
 ]
 ROOT = Path(shoal.__file__).parent

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
+from shoal.text import listing
+
 
 class MisfitError(ValueError):
     """A setting that is sound, but does not suit these rows. In a sweep, its trial fails alone."""
@@ -16,7 +18,7 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         return
     near = get_close_matches(str(value), list(choices), n=1)
     hint = f"did you mean {near[0]!r}? Choose" if near else "choose"
-    raise ValueError(f"{name}={value!r} is unknown; {hint} from {', '.join(choices)}")
+    raise ValueError(f"{name}={value!r} is unknown; {hint} from {listing(list(choices), 50)}")
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _UNPRINTABLE = (*range(0x20), *range(0x7F, 0xA0), *range(0xD800, 0xE000), 0xFFFE, 0xFFFF)
+LINE = 80
 _SIGNED = re.compile(r"[-+]\d+(\.\d+)?")
 _SPELT = {code: ascii(chr(code))[1:-1] for code in _UNPRINTABLE}
 
@@ -23,9 +24,14 @@ def cell_text(value: object) -> str:
 
 
 def listing(items: Sequence[object], most: int = 5) -> str:
-    """The first few items, and how many more there are."""
+    """The first few items, each within a line, and how many more there are."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
+    return ", ".join(shortened(str(item), 2 * LINE) for item in items[:most]) + more
+
+
+def quoted(cell: object) -> str:
+    """A user's text for a message, in quotes and within a line."""
+    return repr(shortened(str(cell), LINE))
 
 
 def install_extra(name: str) -> str:

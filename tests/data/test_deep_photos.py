@@ -102,12 +102,15 @@ def test_no_test_photo_changes_the_training_rows(tmp_path, layout, odd):
     for i, image in enumerate(np.random.default_rng(0).integers(0, 256, (20, 16, 16), np.uint8)):
         save(tmp_path / layout.format(part="test" if i > 15 else "train", label=i % 2, i=i), image)
     before = load_data(tmp_path)
-    save(tmp_path / before.sources["test"][0], ODD_ONES[odd])
-    after = load_data(tmp_path)
+    odd_one = before.sources["test"][0]
+    for turn in range(200):  # shoal's own split goes by content, so find some that it tests on
+        save(tmp_path / odd_one, np.roll(ODD_ONES[odd], turn))
+        if (after := load_data(tmp_path)).sources == before.sources:
+            break
     assert_array_equal(after.X_train, before.X_train, strict=True)
     assert after.spec == before.spec
     knn = KNNClassifier(1).fit(after.X_test, range(4))
-    assert knn.kneighbors(tmp_path / after.sources["test"][0]).distances == 0
+    assert knn.kneighbors(tmp_path / odd_one).distances == 0
 
 
 def test_large_photos_are_decoded_when_wanted_and_give_the_same_model(shoal, monkeypatch):

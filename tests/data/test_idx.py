@@ -45,3 +45,11 @@ def test_labels_that_are_too_few_or_absent_are_named(tmp_path):
     (tmp_path / "train-labels-idx1-ubyte").unlink()
     with pytest.raises(ValueError, match="no IDX file of train labels"):
         load_data(tmp_path)
+
+
+def test_emnist_comes_upright(tmp_path):
+    upright = np.random.default_rng(0).integers(0, 256, (20, 5, 5))
+    for file in list(write_idx(tmp_path, upright.transpose(0, 2, 1), np.arange(20) % 2).iterdir()):
+        file.rename(file.with_name(f"emnist-digits-{file.name}"))
+    data = load_data(tmp_path)
+    assert np.array_equal(data.X_test[..., 0], upright[data.rows["test"].index])

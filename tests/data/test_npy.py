@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 from helpers import blobs
@@ -90,3 +93,56 @@ def test_what_the_user_names_is_used_or_refused(tmp_path):
         np.save(tmp_path / name, array)
     with pytest.raises(ValueError, match=r"X_dino\.npy is not named"):
         load_data(tmp_path / "X_dino.npy")
+
+
+def test_the_labels_name_holds_for_every_split(tmp_path):
+    arrays = {"x": X, "y": y // 2, "fine": y}
+    parts = {"train": slice(45), "test": slice(45, None)}
+    np.savez(
+        tmp_path / "a.npz",
+        **{f"{k}_{p}": a[r] for k, a in arrays.items() for p, r in parts.items()},
+    )
+    for label in ("fine", "fine_train"):
+        assert_array_equal(load_data(tmp_path / "a.npz", label=label).y_test, y[45:])
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        ([f"{i}.jpg" for i in range(60)], [0, 1, 2]),
+        (["ant", "bee", "cat", "unused"], ["ant", "bee", "cat"]),
+        (["crane", "cat", "crane"], ["crane (0)", "cat", "crane (2)"]),
+    ],
+)
+def test_names_are_of_classes_unless_there_is_one_for_each_row(tmp_path, names, classes):
+    np.savez(tmp_path / "a.npz", X=X, y=y, names=names)
+    assert load_data(tmp_path / "a.npz").classes.tolist() == classes
+
+
+def test_bfloat16_embeddings_are_read_exactly(tmp_path, torch):
+    from safetensors.torch import save_file
+
+    tensors = {"embeddings": torch.tensor(X).bfloat16(), "labels": torch.tensor(y)}
+    save_file(tensors, tmp_path / "a.safetensors"), torch.save(tensors, tmp_path / "a.pt")
+    for name in ("a.safetensors", "a.pt"):
+        data = load_data(tmp_path / name)
+        assert_array_equal(data.X_test, tensors["embeddings"].float()[data.rows["test"].index])
+
+
+def test_a_torch_file_of_anything_but_weights_is_refused_unrun(tmp_path, torch):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"X": Trap()}, tmp_path / "a.pt")
+    with pytest.raises(ValueError, match="more than tensors"):
+        load_data(tmp_path / "a.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("name", "package"), [("a.h5", "h5py"), ("a.pt", "torch")])
+def test_a_format_that_needs_a_package_names_it(tmp_path, monkeypatch, name, package):
+    (tmp_path / name).touch()
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ValueError, match=f"pip install {package}"):
+        load_data(tmp_path / name)

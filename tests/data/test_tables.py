@@ -1,23 +1,25 @@
 import csv
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import pytest
-from helpers import COLOURS, blobs, labels_by_source, photo
+from helpers import COLOURS, blobs, labels_by_source, photo, write_photos
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from shoal import load_data
-from shoal.data.readers import cells
-from shoal.data.readers.sheets import open_sheet
+from shoal import KNNClassifier, load_data, save_model
+from shoal.data.readers import delimited
+from shoal.data.readers.table import open_table, text_columns
 
 X, y = blobs(n=60)
 FRAME = pd.DataFrame(X.round(4), columns=list("abcdef")).assign(label=y)
+SHUFFLED = np.random.default_rng(0).permutation(900)[:60]
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
 HEAD, *LINES = CLEAN.splitlines(keepends=True)
 SAME = {
@@ -43,10 +45,17 @@ SAME = {
     "no leading zeros": CLEAN.replace(",0.", ",."),
     "unnamed index": FRAME.to_csv(),
     "id": FRAME.assign(ID=[f"r{i * 7}" for i in range(60)]).to_csv(index=False),
+    "PatientID": FRAME.assign(PatientID=SHUFFLED).to_csv(index=False),
+    "patientid": FRAME.assign(patientid=SHUFFLED).to_csv(index=False),
+    "No.": FRAME.assign(**{"No.": SHUFFLED}).to_csv(index=False),
+    "rising with gaps": FRAME.assign(visit=np.sort(SHUFFLED)).to_csv(index=False),
+    "the label in words": FRAME.assign(kind=np.array(list("xyz"))[y]).to_csv(index=False),
+    "a coarser label": FRAME.assign(category=y // 2).to_csv(index=False),
     "row numbers": FRAME.assign(Nr=range(1, 61)).to_csv(index=False),
     "labels with a point": FRAME.astype(float).to_csv(index=False),
     "label first": FRAME[["label", *"abcdef"]].to_csv(index=False),
 }
+IMAGE = pyarrow.struct({"bytes": pyarrow.binary(), "path": pyarrow.string()})
 REFUSED = {
     "line 4: 6 cells": HEAD + "".join(LINES[:2]) + "1,2,3,4,5,6\n" + "".join(LINES),
     "line 62: 8 cells": CLEAN + "1,2,3,4,5,6,7,8\n",
@@ -64,14 +73,19 @@ REFUSED = {
     "no label column": CLEAN.replace("label", "kind"),
     "two columns named a": CLEAN.replace("a,b", "a,a"),
     "look like measurements": CLEAN.replace("f,label", "label,f"),
+    "has '1111.{70,75}x', which": CLEAN + f"{'1' * 5000}x,2,3,4,5,6,0\n",
+    "split seems to give the splits": FRAME.assign(split=y).to_csv(index=False),
     "is empty": "",
     "has no rows": HEAD,
 }
 
 
-@pytest.fixture(autouse=True, params=[20, cells.BLOCK_CELLS], ids=["many blocks", "one block"])
+@pytest.fixture(
+    autouse=True, params=[200, delimited.BLOCK_CHARACTERS], ids=["many blocks", "one block"]
+)
 def block_size(request, monkeypatch):
-    monkeypatch.setattr(cells, "BLOCK_CELLS", request.param)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(delimited, "COLUMN_CHARACTERS", 0)
 
 
 def load(tmp_path, text, **options):
@@ -99,9 +113,8 @@ def test_cells_come_back_as_a_csv_writer_wrote_them(tmp_path_factory, rows):
     path = tmp_path_factory.mktemp("sheet") / "t.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("a", "b", "c"), *rows])
-    with open_sheet(path) as sheet:
-        found = [cell for block in sheet.blocks for cell in block.take(range(3)).to_pylist()]
-    assert found == [cell.strip() for row in rows for cell in row]
+    _, columns = text_columns(open_table(path), range(3))
+    assert list(zip(*columns.values(), strict=True)) == [tuple(map(str.strip, row)) for row in rows]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
@@ -183,3 +196,137 @@ def test_parquet_labels_must_be_one_for_each_row(tmp_path, labels, cause):
     )
     with pytest.raises(ValueError, match=cause):
         load_data(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize("names", [["1.0", "1.5", "2.0"], ["1,000", "2,000", "3,000"]])
+def test_labels_that_look_like_numbers_stay_as_written_through_evaluate(shoal, names):
+    frame = FRAME.assign(label=np.array(names)[y])
+    frame.to_csv("a.csv", index=False)
+    assert load_data("a.csv").classes.tolist() == names
+    frame[y == 0].assign(a=frame.a + 1e-3).to_csv("b.csv", index=False)
+    shoal("train", "a.csv", "--model", "knn", "--out", "run")
+    found = json.loads(shoal("evaluate", "run", "b.csv", "--json")[1])
+    assert (found["rows"], found["accuracy"]) == (20, 1)
+
+
+def test_a_model_of_float_labels_is_evaluated_on_a_file_of_whole_ones(shoal):
+    save_model(KNNClassifier().fit(X, y.astype(float)), "model")
+    np.savez("a.npz", X=X, y=y)
+    assert json.loads(shoal("evaluate", "model", "a.npz", "--json")[1])["accuracy"] == 1
+
+
+def test_features_may_be_called_class_or_lipid_and_may_be_true_or_false(tmp_path):
+    rng = np.random.default_rng(0)
+    more = {"class": rng.integers(1, 4, 60), "lipid": rng.random(60), "adult": rng.random(60) < 0.5}
+    frame = FRAME.rename(columns={"label": "survived"}).assign(**more)
+    data = load(tmp_path, frame.to_csv(index=False), label="survived")
+    assert data.spec.columns == (*"abcdef", *more)
+    assert_array_equal(data.X_test[:, -1], more["adult"][data.rows["test"].index])
+
+
+def test_ignored_columns_are_left_out_and_named_and_a_misspelt_one_is_refused(shoal):
+    FRAME.assign(note=[f"text {i}" for i in range(60)]).to_csv("a.csv", index=False)
+    assert "--ignore" in shoal("train", "a.csv")[2]
+    assert "did you mean 'note'" in shoal("train", "a.csv", "--ignore", "notes")[2]
+    options = "--ignore", "note", "--ignore", "B", "--model", "knn", "--out", "run"
+    err = shoal("train", "a.csv", *options)[2]
+    assert "Labels: the column label of a.csv" in err
+    assert "not features: b (as asked), note (as asked)" in err
+    assert "Rows per class in test: 0 (4), 1 (4), 2 (4)" in err
+    assert "not features: b (not needed)" in shoal("evaluate", "run", "a.csv")[2]
+    assert "not features: b (not needed)" in shoal("predict", "run", "a.csv")[2]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_rows_with_an_empty_cell_are_dropped_on_request(tmp_path, suffix):
+    frame, path = FRAME.astype(float), tmp_path / f"a.{suffix}"
+    frame.iloc[3, 1] = frame.iloc[9, -1] = np.nan
+    getattr(frame, f"to_{suffix.replace('xlsx', 'excel')}")(path, index=False)
+    with pytest.raises(ValueError, match="--skip-bad"):
+        load_data(path)
+    data = load_data(path, skip_bad=True)
+    assert sorted([*data.X_train[:, 0], *data.X_test[:, 0]]) == sorted(frame.a.drop([3, 9]))
+    assert "Skipped 2 rows" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"split": np.where(SHUFFLED < 300, "Test", "train")},
+        {"Usage": np.where(SHUFFLED < 300, "PublicTest", "Training")},
+        {"is_valid": SHUFFLED < 300},
+        {"is_train": (SHUFFLED >= 300).astype(int)},
+    ],
+)
+def test_a_column_that_gives_the_split_is_the_split_and_no_feature(tmp_path, column):
+    data = load(tmp_path, FRAME.assign(**column).to_csv(index=False))
+    assert_array_equal(data.X_test, X.round(4)[SHUFFLED < 300])
+    assert_array_equal(data.X_train, X.round(4)[SHUFFLED >= 300])
+    assert f"Splits: the column {min(column)}." in data.understood
+
+
+def test_a_named_label_may_be_missing_from_the_test_table(tmp_path):
+    FRAME[:40].rename(columns={"label": "kind"}).to_csv(tmp_path / "train.csv", index=False)
+    FRAME[40:].drop(columns="label").to_csv(tmp_path / "test.csv", index=False)
+    assert len(labels_by_source(load_data(tmp_path, label="kind"))) == 40
+
+
+def test_a_table_may_be_very_wide(tmp_path):
+    wide = np.random.default_rng(0).standard_normal((12, 9000))
+    frame = pd.DataFrame(wide).add_prefix("f").assign(label=y[:12])
+    data = load(tmp_path, frame.to_csv(index=False))
+    assert_array_equal(data.X_test, wide[data.rows["test"].index])
+
+
+def test_one_long_label_costs_little_memory(tmp_path):
+    text = (
+        "a,label\n" + "".join(f"{i}.5,{'xy'[i % 2]}\n" for i in range(20_000)) + "1," + "z" * 5000
+    )
+    load(tmp_path, CLEAN)
+    tracemalloc.start()
+    data = load(tmp_path, text)
+    labels = data.classes[data.y_train]
+    KNNClassifier().fit(data.X_train, labels.tolist()).predict(data.X_train)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "z" * 5000 in labels
+    assert peak < 100e6
+
+
+def write_hugging_face(path, columns, **classes):
+    about = {name: {"_type": "ClassLabel", "names": names} for name, names in classes.items()}
+    metadata = {"huggingface": json.dumps({"info": {"features": about}})}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pyarrow.parquet.write_table(pyarrow.table(columns, metadata=metadata), path)
+
+
+def test_minus_one_means_unlabelled_only_in_a_column_of_classes(tmp_path):
+    write_hugging_face(tmp_path / "a.parquet", {"a": X[:, 0], "label": np.sort(y) - 1})
+    assert load_data(tmp_path / "a.parquet").classes.tolist() == [-1, 0, 1]
+    for part, labels in (("train", y - 1), ("test", 0 * y - 1)):
+        path = tmp_path / f"set/default/{part}/0000.parquet"
+        write_hugging_face(path, {"a": X[:, 0], "label": labels}, label=["no", "yes"])
+    data = load_data(tmp_path / "set")
+    assert (data.classes.tolist(), len(data.y_train) + len(data.y_test)) == (["no", "yes"], 40)
+
+
+def test_a_second_column_of_classes_is_no_feature_and_two_classes_of_one_name_stay_two(tmp_path):
+    columns = {"a": X[:, 0], "label": y, "place": SHUFFLED % 2}
+    write_hugging_face(
+        tmp_path / "a.parquet", columns, label=["crane", "crane", "cat"], place=["a", "b"]
+    )
+    data = load_data(tmp_path / "a.parquet")
+    assert (data.spec.columns, data.classes.tolist()) == (("a",), ["cat", "crane (0)", "crane (1)"])
+
+
+def test_an_image_with_a_path_and_no_bytes_is_read_or_named(tmp_path):
+    names = [str(p.relative_to(tmp_path)) for p in sorted(write_photos(tmp_path / "p").glob("*/*"))]
+    images = pyarrow.array([{"bytes": None, "path": name} for name in names], IMAGE)
+    write_hugging_face(
+        tmp_path / "data/train.parquet", {"image": images, "label": [0] * 10 + [1] * 20}
+    )
+    data = load_data(tmp_path)
+    assert_array_equal(data.X_train.mean(axis=(1, 2)).argmax(axis=1) != 2, data.y_train)
+    (tmp_path / names[0]).unlink()
+    with pytest.raises(ValueError, match=r"blue.0\.png \(No such file"):
+        load_data(tmp_path)

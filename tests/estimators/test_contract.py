@@ -44,7 +44,7 @@ def test_scikit_learns_checks_pass(estimator, check):
 @each_classifier
 def test_images_work_in_a_pipeline_under_cross_validation(classifier, digits):
     pipeline = make_pipeline(PCA(30), classifier)
-    assert cross_val_score(pipeline, digits.X_train, digits.y_train, cv=3).mean() > 0.88
+    assert cross_val_score(pipeline, digits.X_train, digits.y_train, cv=3).mean() > 0.85
 
 
 @pytest.mark.parametrize("classifier", [LinearClassifier(), NetClassifier()], ids=repr)

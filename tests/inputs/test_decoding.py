@@ -94,3 +94,28 @@ def test_each_failure_has_its_reason(tmp_path):
     for reason, content in files.items():
         (tmp_path / "a.jpg").write_bytes(content)
         assert reason in decode_all([tmp_path / "a.jpg"], PhotoFormat((4, 4)))[1][0]
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("mode", ["L", "RGBA", "I;16"])
+def test_a_turned_tiff_file_comes_upright_from_its_path(tmp_path, orientation, mode):
+    stored = np.ascontiguousarray(STORED[orientation][..., 0])
+    image = Image.fromarray(stored * np.uint16(257)) if mode == "I;16" else Image.fromarray(stored)
+    image.convert(mode).save(tmp_path / "a.tif", tiffinfo={0x0112: orientation})
+    assert_array_equal(decode(tmp_path / "a.tif", PhotoFormat(grey=True)), UPRIGHT[..., :1])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow's, on what it passes over
+@pytest.mark.parametrize(
+    ("entries", "orientation"),
+    [
+        (struct.pack("<HHI4sHHI4s", 274, 3, 1, b"\6", 282, 2, 3, b"72") + bytes(4), 6),
+        (struct.pack("<HHI4s", 274, 3, 1, b"\x63") + b"cut", 1),
+        (b"\xff" * 9, 1),
+    ],
+)
+def test_damaged_exif_costs_no_photo(entries, orientation):
+    image = Image.fromarray(np.ascontiguousarray(STORED[orientation]))
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + entries
+    content = saved(image, "JPEG", exif=exif, quality=100, subsampling=0)
+    assert_allclose(decode(content, PhotoFormat()), UPRIGHT.astype(int), atol=3)

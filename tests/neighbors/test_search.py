@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from shoal.features.subspace import orthonormal
+from shoal.compute.subspace import orthonormal
 from shoal.neighbors.bounds import Bounds, NoBound
 from shoal.neighbors.copies import earlier_copies
 from shoal.neighbors.euclidean import EuclideanBound

@@ -89,7 +89,7 @@ def test_a_refitted_model_forgets_which_rows_the_command_showed_it(shoal):
     X, y = blobs(n=200, width=50)
     np.savez("a.npz", X=X, kind=y)
     shoal("train", "a.npz", "--label", "kind", "--model", "knn", "--out", "run")
-    assert (load_predictor("run").label, len(load_predictor("run").seen)) == ("kind", 160)
+    assert (load_predictor("run").label, len(load_predictor("run").seen.digests)) == ("kind", 160)
     save_model(load_model("run").fit(X, y), "again")
     assert (load_predictor("again").label, load_predictor("again").seen) == (None, None)
 

@@ -14,6 +14,7 @@ from shoal.cli.options import (
     Device,
     Features,
     Group,
+    Ignore,
     Json,
     Label,
     ModelFile,
@@ -53,6 +54,7 @@ def train(
     size: Size = None,
     label: Label = None,
     group: Group = None,
+    ignore: Ignore = None,
     skip_bad: SkipBad = False,
     out: Out = None,
     overwrite: Overwrite = False,
@@ -64,7 +66,7 @@ def train(
     """Tune and train each kind of model, compare them, and save the best."""
     from shoal.cli import jobs
 
-    reading = Reading(data, features, backbone, size, label, group, skip_bad)
+    reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
     jobs.train(reading, model or [], effort, Common(out, overwrite, seed, threads, json, device))
 
 
@@ -98,6 +100,7 @@ def tune(
     size: Size = None,
     label: Label = None,
     group: Group = None,
+    ignore: Ignore = None,
     skip_bad: SkipBad = False,
     out: Out = None,
     overwrite: Overwrite = False,
@@ -110,7 +113,7 @@ def tune(
     from shoal.cli import jobs
     from shoal.workflows.train import Search
 
-    reading = Reading(data, features, backbone, size, label, group, skip_bad)
+    reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
     search = Search(seed, cv, contiguous, draws, halving)
     jobs.tune(
         reading, model, grid, search, scheduler, Common(out, overwrite, seed, threads, json, device)
@@ -122,6 +125,7 @@ def evaluate(
     model: ModelFile,
     data: Data,
     label: Label = None,
+    ignore: Ignore = None,
     skip_bad: SkipBad = False,
     out: Out = None,
     overwrite: Overwrite = False,
@@ -131,7 +135,8 @@ def evaluate(
     """Score a model on labelled data, and write a report of its mistakes."""
     from shoal.cli import jobs
 
-    jobs.evaluate(model, data, label, skip_bad, Common(out, overwrite, 0, threads, json))
+    reading = Reading(data, None, None, None, label, None, skip_bad, tuple(ignore or ()))
+    jobs.evaluate(model, reading, Common(out, overwrite, 0, threads, json))
 
 
 @app.command()

@@ -14,6 +14,8 @@ from shoal.compute.limits import limit_threads
 from shoal.data.dataset import Dataset
 from shoal.data.load import load_with
 from shoal.data.readers.options import Options
+from shoal.data.release_splits import ReleaseSplitter
+from shoal.data.splits import Splitter
 from shoal.data.survey import class_counts
 from shoal.estimators import Pretrained
 from shoal.predict.file import load_predictor
@@ -21,13 +23,13 @@ from shoal.progress import Tasks
 from shoal.report import sections
 from shoal.report.page import render
 from shoal.report.tables import Table
-from shoal.tuning.log import LogRefusedError
+from shoal.tuning.log import LogRefusedError, written_by_first_release
 from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, reporting
 from shoal.workflows import train as training
 from shoal.workflows.folder import RunFolder
 from shoal.workflows.predict import options_for
-from shoal.workflows.recipes import Problem, ladder
+from shoal.workflows.recipes import Problem, Recipe, ladder
 from shoal.workflows.results import Run
 from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
 
@@ -36,6 +38,7 @@ def train(reading: Reading, models: Sequence[str], effort: str, common: Common) 
     folder = RunFolder(common.out, common.overwrite, "train")
     with folder, limit_threads(common.threads), progress_bars() as tasks:
         data, problem = _load(reading, common, tasks)
+        _describe(data)
         recipes = ladder(replace(problem, effort=effort), models, reading.features)
         folder.claim(data.name)
         run = training.train(data, recipes, training.Search(common.seed), tasks)
@@ -60,13 +63,22 @@ def tune(
     try:
         with folder, cluster(scheduler), limit_threads(common.threads), progress_bars() as tasks:
             data, problem = _load(reading, common, tasks)
+            _describe(data)
+            if "val" in data.rows and (search.folds or search.contiguous):
+                say("The folds are cut from train, so val is not used.")
             recipe = own_recipe(problem, model, features, grid)
-            name = run_name(data.name, reading, model, axes, search)
+            name = run_name(data.name, reading, model, axes, search, *reading.ignore)
             folder.claim(name)
             if (log := folder.log()).exists():
                 say(f"Resuming from {log}")
             try:
-                run = training.train(data, [recipe], replace(search, log=log), tasks)
+                logged = replace(search, log=log)
+                try:
+                    run = training.train(data, [recipe], logged, tasks)
+                except LogRefusedError:
+                    if not written_by_first_release(log):
+                        raise
+                    run = _resumed_from_release(reading, recipe, logged, common, tasks)
             except LogRefusedError:
                 if not common.overwrite:
                     raise
@@ -82,17 +94,17 @@ def tune(
     _finish_run(run, results, [sections.trials_table(run.results[0].trials)], folder, common)
 
 
-def evaluate(path: Path, source: str, label: str | None, skip_bad: bool, common: Common) -> None:
+def evaluate(path: Path, reading: Reading, common: Common) -> None:
     folder = RunFolder(common.out, common.overwrite, "evaluate")
     predictor = load_predictor(path)
     with folder, limit_threads(common.threads), progress_bars() as tasks:
-        options = replace(options_for(predictor), label=label, skip_bad=skip_bad, tasks=tasks)
-        found = evaluating.evaluate(predictor, source, options)
+        options = _as_asked(options_for(predictor), reading, tasks)
+        found = evaluating.evaluate(predictor, reading.data, options)
         folder.claim(f"{found.data.name}-evaluate")
         results = found.as_json()
         folder.save(None, reporting.evaluation_page(found, path), results)
-    for note in found.data.notes:
-        say(note)
+    for line in (*found.data.understood, *found.data.notes):
+        say(line)
     _finish(folder, results, reporting.evaluation_tables(found), common)
 
 
@@ -101,7 +113,9 @@ def course(source: str, common: Common) -> None:
 
     folder = RunFolder(common.out, common.overwrite, "course")
     with folder, limit_threads(common.threads), progress_bars() as tasks:
-        lesson = Lesson(load_with(source, Options(tasks=tasks), common.seed), common.seed, tasks)
+        data = load_with(source, Options(tasks=tasks), Splitter(common.seed))
+        _describe(data)
+        lesson = Lesson(data, common.seed, tasks)
         folder.claim(f"{lesson.data.name}-course")
         parts = list(walk(lesson))
         run = lesson.run
@@ -113,21 +127,41 @@ def course(source: str, common: Common) -> None:
     say(lesson.verdict)
 
 
-def _load(reading: Reading, common: Common, tasks: Tasks) -> tuple[Dataset, Problem]:
+def _load(
+    reading: Reading, common: Common, tasks: Tasks, splitter: type[Splitter] = Splitter
+) -> tuple[Dataset, Problem]:
     check_device(common.device)
     check_room("", 0, common.device)  # finds a missing card before any data is read
     pretrained = Pretrained()
     pretrained.set_params(
         backbone=reading.backbone or pretrained.backbone, size=reading.size or pretrained.size
     )
-    options = Options(reading.size, label=reading.label, group=reading.group, tasks=tasks)
+    options = _as_asked(Options(), reading, tasks)
     if reading.features == "pretrained":
         options = replace(options, default_size=pretrained.size)
-    data = load_with(reading.data, replace(options, skip_bad=reading.skip_bad), common.seed)
-    for line in (repr(data), class_counts(data), *data.notes):
-        say(line)
+    data = load_with(reading.data, options, splitter(common.seed))
     problem = Problem.of(data, seed=common.seed)
     return data, replace(problem, device=common.device, pretrained=pretrained)
+
+
+def _as_asked(options: Options, reading: Reading, tasks: Tasks) -> Options:
+    names = "size", "label", "group", "ignore", "skip_bad"
+    return replace(options, tasks=tasks, **{name: getattr(reading, name) for name in names})
+
+
+def _describe(data: Dataset) -> None:
+    for line in (repr(data), *data.understood, *class_counts(data), *data.notes):
+        say(line)
+
+
+def _resumed_from_release(
+    reading: Reading, recipe: Recipe, search: training.Search, common: Common, tasks: Tasks
+) -> Run:
+    """A log that release 0.1.0 wrote describes that release's splits."""
+    data, _ = _load(reading, common, tasks, ReleaseSplitter)
+    run = training.train(data, [recipe], replace(search, splitter=ReleaseSplitter), tasks)
+    say("That log is from shoal 0.1.0, so this run kept that release's splits.")
+    return run
 
 
 def _save_run(run: Run, folder: RunFolder) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The arguments and options that several commands share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -45,7 +45,10 @@ Label = Annotated[str | None, Option(metavar="COLUMN", help="The column that hol
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows that agree in it stay on one side of a split.")
 ]
-SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out photos that cannot be used.")]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Leave a column out; may be repeated.")
+]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out photos and rows that are unusable.")]
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Reading:
     label: str | None
     group: str | None
     skip_bad: bool
+    ignore: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.backbone and self.features != "pretrained":

@@ -31,7 +31,7 @@ def print_predictions(
         say(f"shoal: {message}")
 
     with limit_threads(threads) if threads else nullcontext():
-        rest = predict(predictor, inputs, top, complain)
+        rest = predict(predictor, inputs, top, complain, say)
         batches = chain(list(islice(rest, 1)), rest)  # so that a mistake comes before any output
         if as_json:
             _print_json(batches, predictor.classes, score_kind, top)

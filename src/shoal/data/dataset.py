@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoal.data.readers.names import natural
+from shoal.data.labels import distinct_names, numbered, text_array
 from shoal.data.rows import Rows
 from shoal.inputs.spec import InputSpec
 from shoal.lazy import lazy
@@ -27,6 +27,7 @@ class Dataset:
     name: str
     rows: Mapping[str, Rows]  # for each of "train", "val" and "test" that is present
     notes: tuple[str, ...] = ()  # what the user should know: skipped files, duplicates
+    understood: tuple[str, ...] = ()  # where the labels and the splits came from
     label: str | None = None  # the column or array of labels, if one was chosen
     split_by_shoal: bool = False  # whether the source had no test split
 
@@ -56,12 +57,15 @@ class Dataset:
             if rows.groups is not None and len(rows.groups) != len(y):
                 raise ValueError(f"{self.name}: {len(rows.groups):,} groups for {len(y):,} rows")
 
+    def saying(self, *lines: str) -> Self:
+        return replace(self, understood=(*self.understood, *lines))
+
     def with_rows(self, **parts: Rows) -> Self:
         return replace(self, rows={**self.rows, **parts})
 
     def with_class_names(self, names: np.ndarray) -> Self:
         """For numbered classes."""
-        classes = names[self.classes]
+        classes = text_array(distinct_names(names.tolist()))[self.classes]
         return self.with_rows(**{p: replace(r, classes=classes) for p, r in self.rows.items()})
 
     def with_groups(self, groups: np.ndarray | None) -> Self:
@@ -109,18 +113,6 @@ class Dataset:
         sizes = ", ".join(f"{len(rows):,} {part}" for part, rows in self.rows.items())
         shape = " x ".join(map(str, self.spec.shape))
         return f"{self.name}: {sizes} rows of {shape} values, in {len(self.classes):,} classes"
-
-
-def numbered(name: str, parts: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, Any]]:
-    """The labels that occur in any part, in natural order, and each part's positions in them."""
-    if len({labels.dtype.kind in "US" for labels in parts.values()}) > 1:
-        raise ValueError(f"{name} has numbers as labels in one split, and text in another")
-    classes = np.unique(np.concatenate(list(parts.values())))
-    order = np.arange(len(classes))
-    if classes.dtype.kind == "U":
-        order = np.array(sorted(order, key=lambda i: natural(classes[i])), np.intp)
-    place = np.argsort(order)
-    return classes[order], {part: place[np.searchsorted(classes, y)] for part, y in parts.items()}
 
 
 def from_labels(name: str, parts: Mapping[str, Labelled]) -> Dataset:

@@ -1,22 +1,26 @@
 """Recognising what a name or a path holds."""
 
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
-from shoal.data.dataset import Dataset, check_size, from_labels
-from shoal.data.readers import idx, npy, tables
+from shoal.checks import check_count
+from shoal.data.dataset import PARTS, Dataset, check_size, from_labels
+from shoal.data.readers import array_files, arrays, idx, table
 from shoal.data.readers.cifar import find_cifar, read_cifar
 from shoal.data.readers.downloads import SOURCES, download
-from shoal.data.readers.folders import only_folder_in, read_folder
-from shoal.data.readers.names import children
+from shoal.data.readers.folders import is_photo, read_folder
+from shoal.data.readers.names import children, files_under, part_named
 from shoal.data.readers.options import Options
 from shoal.data.readers.photos import in_format_of_training
+from shoal.data.readers.tables import read_tables
 from shoal.data.rows import Rows
-from shoal.data.splits import with_test_split
+from shoal.data.splits import Splitter
 from shoal.data.survey import surveyed
 from shoal.inputs.photos import resized
 from shoal.progress import Tasks, no_tasks
@@ -24,9 +28,10 @@ from shoal.text import listing
 
 NAMES = ("digits", *SOURCES)
 RUN_FILES = ("model.safetensors", "results.json", "report.html", "trials.jsonl")
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 TAKES = (
-    "shoal takes a folder of photos for each class, photos with a CSV file of labels, "
-    ".csv, .parquet, .npz and .npy files, CIFAR and IDX"
+    "shoal takes a folder of photos for each class, photos with a table of labels, tables "
+    "(.csv, .xlsx, .parquet), arrays (.npz, .npy, .safetensors, .pt, .h5), CIFAR and IDX"
 )
 
 
@@ -36,6 +41,7 @@ def load_data(
     size: int | None = None,
     label: str | None = None,
     group: str | None = None,
+    ignore: str | Sequence[str] = (),
     skip_bad: bool = False,
     seed: int = 0,
     tasks: Tasks = no_tasks,
@@ -43,16 +49,20 @@ def load_data(
     """Load a named data set or a path. Data without a test split gets a seeded, stratified one.
 
     Images are stretched to `size` x `size`; by default, large or mixed photos become 32 x 32.
-    `label` and `group` name columns or arrays; rows of one group stay on one side of a split.
-    `skip_bad` leaves out photos that cannot be read or matched. See `docs/your-data.md`.
+    `label`, `group` and `ignore` name columns or arrays; rows of one group stay on one side of a
+    split. `skip_bad` leaves out unusable photos and rows. See `docs/your-data.md`.
     """
-    options = Options(size=size, label=label, group=group, skip_bad=skip_bad, tasks=tasks)
-    return load_with(source, options, seed)
+    ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    options = Options(
+        size, label=label, group=group, ignore=ignored, skip_bad=skip_bad, tasks=tasks
+    )
+    check_count("seed", seed, least=0)
+    return load_with(source, options, Splitter(seed))
 
 
-def load_with(source: str | os.PathLike[str], options: Options, seed: int) -> Dataset:
+def load_with(source: str | os.PathLike[str], options: Options, splitter: Splitter) -> Dataset:
     data = surveyed(replace(read_data(source, options), label=options.label))
-    data = with_test_split(data, seed)
+    data = splitter.with_test_split(data)
     return in_format_of_training(data, options) if data.split_by_shoal else data
 
 
@@ -65,6 +75,7 @@ def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
         digits = load_digits()
         images = digits.images.astype(np.uint8)[..., None]
         data = from_labels("digits", {"train": (images, digits.target)})
+        data = data.saying("Labels: those of scikit-learn's digits.")
     elif source in SOURCES and not _holds_data(path):
         data = _read_path(download(str(source), options.tasks), options)
         names = SOURCES[str(source)].classes
@@ -88,41 +99,81 @@ def _read_path(path: Path, options: Options) -> Dataset:
         raise FileNotFoundError(f"{path} does not exist; {hint}")
     if cifar := find_cifar(path):
         return read_cifar(cifar)
-    suffix = path.suffix.lower() if path.is_file() else ""
-    one_of_a_set = suffix == ".npy" or (path.is_file() and idx.NAME.fullmatch(path.name))
-    folder = path.parent if one_of_a_set else path
-    if suffix != ".npy" and idx.find_idx(folder):
+    return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+
+
+def _read_file(path: Path, options: Options) -> Dataset:
+    suffix = path.suffix.lower()
+    if idx.NAME.fullmatch(path.name):
+        return idx.read_idx_folder(path.parent)
+    if suffix == ".npy":
+        if not arrays.role_of(path.stem, loosely=True):
+            raise ValueError(
+                f"{path} is not named as shoal expects; "
+                "use X.npy and y.npy, or x_train.npy and so on"
+            )
+        beside = [(file, None) for file in children(path.parent) if file.suffix.lower() == suffix]
+        return arrays.read_arrays(path.resolve().parent.name, beside, options)
+    if suffix in array_files.SUFFIXES:
+        return arrays.read_arrays(path.stem, [(path, None)], options)
+    if suffix in table.SUFFIXES:
+        return read_tables(path.stem, [(path, "train")], options)
+    if suffix in ARCHIVES:
+        raise ValueError(f"{path} is an archive; unpack it, and give what it holds")
+    raise ValueError(f"{path} is not a kind of data that shoal knows; {TAKES}")
+
+
+def _read_folder(folder: Path, options: Options) -> Dataset:
+    if idx.find_idx(folder):
         return idx.read_idx_folder(folder)
-    if suffix == ".npz":
-        return _read_arrays(path.stem, [path], options)
-    if suffix in tables.SUFFIXES:
-        return tables.read_tables(path.stem, [path], options)
-    if not folder.is_dir():
-        raise ValueError(f"{path} is not a kind of data that shoal knows; {TAKES}")
-    inside, name = children(folder), folder.resolve().name
-    arrays = [file for file in inside if file.suffix.lower() == ".npy"]
-    if suffix == ".npy" and not npy.role_of(path.stem):
-        raise ValueError(
-            f"{path} is not named as shoal expects; use X.npy and y.npy, or x_train.npy and so on"
-        )
-    if suffix == ".npy" or any(npy.role_of(file.stem) == "X" for file in arrays):
-        return _read_arrays(name, arrays, options)
-    inner = only_folder_in(folder)
-    if inner and any(
-        child.is_dir() or child.suffix.lower() == ".parquet" for child in children(inner)
-    ):
-        return replace(_read_path(inner, options), name=name)
-    if data := read_folder(folder, options):
-        return data
-    if found := [file for file in inside if file.suffix.lower() in tables.SUFFIXES]:
-        return tables.read_tables(name, found, options)
+    name, inside = folder.resolve().name, children(folder)
+    loose = [file for file in inside if file.suffix.lower() == ".npy"]
+    if any(arrays.role_of(file.stem) == "X" for file in loose):
+        return arrays.read_arrays(name, [(file, None) for file in loose], options)
+    start = len(str(folder / "x")) - 1 if folder.parts else 2
+    files = {path[start:].replace(os.sep, "/"): path for path in files_under(folder)}
+    tables = [file for file in files if file.lower().endswith(table.SUFFIXES)]
+    # A data set's card may come with a picture or two, and its Parquet files with their photos.
+    shards = [file for file in tables if file.lower().endswith(".parquet") and _split_of(file)]
+    if any(map(is_photo, files)) and not (shards and _holds_inputs(Path(files[shards[0]]))):
+        return read_folder(folder, files, options)
+    if found := [f for f in files if f.lower().endswith(array_files.SUFFIXES) and _split_of(f)]:
+        return arrays.read_arrays(name, [(Path(files[f]), _split_of(f)) for f in found], options)
+    if tables := [file for file in tables if "submission" not in file.lower()]:
+        return _read_table_files(folder, shards or tables, options)
+    if len(wrapped := [child for child in inside if child.is_dir()]) == 1:
+        return replace(_read_path(wrapped[0], options), name=name)
     held = listing([child.name for child in inside]) or "nothing"
-    raise ValueError(f"{folder} holds {held}, and no photos; {TAKES}")
+    packed = any(child.suffix.lower() in ARCHIVES for child in inside)
+    raise ValueError(f"{folder} holds {held}, and no photos; {'unpack that' if packed else TAKES}")
 
 
-def _read_arrays(name: str, paths: list[Path], options: Options) -> Dataset:
-    with npy.open_arrays(paths) as arrays:
-        return npy.read_arrays(name, arrays, options)
+def _split_of(file: str) -> str | None:
+    """By its own name, or else by the nearest folder's."""
+    return next(filter(None, map(part_named, reversed(file.split("/")))), None)
+
+
+def _holds_inputs(path: Path) -> bool:
+    opened = table.open_table(path)
+    return any(map(opened.holds_lists, range(len(opened.header))))
+
+
+def _read_table_files(folder: Path, files: list[str], options: Options) -> Dataset:
+    """One table, the numbered shards of one, or several whose paths say which split they hold."""
+    split_of = {file: _split_of(file) for file in files}
+    if len({re.sub("[0-9]+", "", file) for file in files}) == 1:
+        split_of = dict.fromkeys(files, "train")
+    found = [(file, part) for part in PARTS for file in files if split_of[file] == part]
+    homes = {"/".join(p for p in file.split("/")[:-1] if not part_named(p)) for file, _ in found}
+    if len(homes) > 1:
+        raise ValueError(f"{folder} holds several data sets, {listing(sorted(homes))}; give one")
+    if "train" not in split_of.values():
+        raise ValueError(
+            f"{folder} holds {listing(files)}; give one table, or name them train and test"
+        )
+    data = read_tables(folder.resolve().name, [(folder / file, p) for file, p in found], options)
+    skipped = [f"Skipped {file}, which names no split." for file in files if not split_of[file]]
+    return replace(data, notes=(*skipped, *data.notes))
 
 
 def _resized(data: Dataset, options: Options) -> Dataset:

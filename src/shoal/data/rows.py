@@ -9,6 +9,8 @@ import numpy as np
 
 from shoal.compute.blocks import row_blocks
 from shoal.compute.gather import gather_halves
+from shoal.compute.threads import map_threads
+from shoal.data.digests import value_digests
 from shoal.inputs.arrays import as_matrix, working_type
 from shoal.inputs.photos import Photos
 from shoal.inputs.spec import InputSpec, sample_of
@@ -34,7 +36,8 @@ class Rows:
     index: np.ndarray
     labels: np.ndarray = field(default_factory=_nothing)  # into `classes`, or −1; empty if none
     classes: np.ndarray = field(default_factory=_nothing)
-    groups: np.ndarray | None = None  # rows with equal values must not be split up
+    groups: np.ndarray | None = None  # the user's: rows with equal values must not be split up
+    copies: np.ndarray | None = None  # likewise for equal and nearly equal rows, once looked for
     digests: np.ndarray | None = None  # its `hashes`, once they are known
     ids: Sequence[str] | None = None  # a file name or an id for each row of the source
     mirrored: bool = False  # whether the source's second half describes the mirror images
@@ -110,6 +113,7 @@ class Rows:
             index=self.index[which],
             labels=self.labels[which] if len(self.labels) else self.labels,
             groups=None if self.groups is None else self.groups[which],
+            copies=None if self.copies is None else self.copies[which],
             digests=None if self.digests is None else self.digests[which],
         )
 
@@ -156,12 +160,12 @@ class Rows:
         return self.ids[place] if self.ids else f"row {place}"
 
     def hashes(self) -> np.ndarray:
-        """A 64-bit number for each row, equal for identical rows."""
+        """A 64-bit number for each row, equal for rows of equal values."""
         if self.digests is not None:
             return self.digests
-        blocks = (np.asarray(self.stored(part)) for part in row_blocks(*self.shape))
-        each = (hashlib.sha256(row.data).digest()[:8] for block in blocks for row in block)
-        return np.frombuffer(b"".join(each), "<u8")
+        return np.concatenate(
+            map_threads(lambda p: value_digests(self[p]), row_blocks(*self.shape))
+        )
 
     def hashed(self) -> Self:
         """With those kept, for it and for its subsets."""

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from shoal.data.copies import copy_groups, find_copies, first_linked
 from shoal.data.dataset import Dataset
 from shoal.inputs.arrays import first_bad_row
-from shoal.text import listing
-
-DISTINCT_FROM = 48  # features; narrower rows can be equal by chance, and are no sign of a copy
+from shoal.inputs.photos import Photos
+from shoal.text import listing, shortened
 
 
 def check_values(data: Dataset) -> None:
     """Name a bad row by its place in the source, before any split."""
     for part, rows in data.rows.items():
-        if isinstance(rows.source, np.ndarray) and (row := first_bad_row(rows.source)) is not None:
+        if not isinstance(rows.source, Photos) and (row := first_bad_row(rows)) is not None:
             name = f"{data.name}: {_name(data, part, row)}"
             raise ValueError(f"{name} contains NaN or infinity; mend or drop it")
 
@@ -35,49 +33,52 @@ def surveyed(data: Dataset) -> Dataset:
             f"{data.name} has {classes:,} different labels in {n:,} rows, so they look like "
             "measurements or ids; shoal learns classes, and --label chooses their column"
         )
-    if data.spec.width < DISTINCT_FROM:
-        return data
-    data = data.with_rows(**{part: rows.hashed() for part, rows in data.rows.items()})
-    unique = np.unique_all(np.concatenate([rows.hashes() for rows in data.rows.values()]))
-    first = unique.indices[unique.inverse_indices]
-    if np.any(first[:n] != np.arange(n)):
-        groups = data.rows["train"].groups
-        data = data.with_groups(first[:n] if groups is None else _merged(first[:n], groups))
-    return replace(data, notes=(*data.notes, *_notes_on_copies(data, first)))
+    hashed, equal, near = find_copies(list(data.rows.values()))
+    copies, left_apart = copy_groups(data.y_train, equal, near)
+    hashed[0] = replace(hashed[0], copies=copies)
+    data = data.with_rows(**dict(zip(data.rows, hashed, strict=True)))
+    notes = list(_notes_on_copies(data, np.vstack([equal, near])))
+    if grouped := int(np.sum(copies != np.arange(n))):
+        data = data.saying(f"Copies: {grouped:,} training rows repeat another, exactly or nearly.")
+    if left_apart:
+        notes.append(
+            f"{left_apart:,} rows look like copies, but make up most of their classes, so they "
+            "may be on both sides of a split, and scores may be too high."
+        )
+    return replace(data, notes=(*data.notes, *notes))
 
 
-def _notes_on_copies(data: Dataset, first: np.ndarray) -> Iterator[str]:
-    """`first` has, for each row of all the parts in turn, the first that is identical to it."""
+def _notes_on_copies(data: Dataset, pairs: np.ndarray) -> Iterator[str]:
+    """The `pairs` number the rows through all the parts in turn."""
     parts, labels = list(data.rows), [rows.labels for rows in data.rows.values()]
     part = np.repeat(np.arange(len(parts)), [len(y) for y in labels])
-    starts = np.searchsorted(part, part)
+    starts, first = np.searchsorted(part, part), first_linked(len(part), pairs)
 
     def name(i: int) -> str:
         return _name(data, parts[part[i]], i - starts[i])
 
     for kind, values in (("in two splits", part), ("under two labels", np.concatenate(labels))):
         rows = np.flatnonzero(values != values[first])
-        if pairs := [f"{name(first[i])} = {name(i)}" for i in rows.tolist()]:
-            yield f"Duplicates {kind} ({len(pairs):,}): {listing(pairs)}."
+        if named := [f"{name(first[i])} = {name(i)}" for i in rows.tolist()]:
+            yield f"Duplicates {kind} ({len(named):,}): {listing(named)}."
 
 
-def class_counts(data: Dataset) -> str:
-    labels = np.concatenate([rows.labels for rows in data.rows.values()])
-    counts = np.bincount(labels, minlength=len(data.classes))
-    each = [f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)]
-    spread = f"; from {np.min(counts):,} to {np.max(counts):,}" if len(each) > 20 else ""
-    return f"Rows per class: {listing(each, 20)}{spread}."
+def class_counts(data: Dataset) -> list[str]:
+    """A line for each split."""
+    lines = []
+    for part, rows in data.rows.items():
+        counts = np.bincount(rows.labels, minlength=len(data.classes))
+        names = (shortened(str(name), 60) for name in data.classes)
+        each = [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)]
+        spread = f"; from {np.min(counts):,} to {np.max(counts):,}" if len(each) > 20 else ""
+        lines.append(f"Rows per class in {part}: {listing(each, 20)}{spread}.")
+    return lines
 
 
 def _name(data: Dataset, part: str, row: int) -> str:
     rows = data.rows[part]
-    return rows.name(row) if rows.ids or len(data.rows) == 1 else f"{part} {rows.name(row)}"
-
-
-def _merged(first: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Rows belong together if they are copies or share a group, or by a chain of those."""
-    _, leaders, member_of = np.unique(groups, return_index=True, return_inverse=True)
-    rows = np.tile(np.arange(len(first)), 2)
-    partners = np.r_[first, leaders[member_of]]
-    links = coo_array((np.ones(len(rows)), (rows, partners)), (len(first),) * 2)
-    return connected_components(links, directed=False)[1]
+    return (
+        rows.name(row)
+        if rows.ids or len(rows) < len(rows.source) or len(data.rows) == 1
+        else f"{part} {rows.name(row)}"
+    )

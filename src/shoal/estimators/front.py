@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
+from shoal.data.labels import text_array
 from shoal.data.rows import Rows
 from shoal.inputs.spec import InputSpec
 from shoal.predict.predictor import Predictor
@@ -115,7 +116,9 @@ def training_rows(X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Rows, Rows | 
 
 
 def _labelled(source: Any, spec: InputSpec, y: Any, name: str) -> Rows:
-    if not (type(y) is np.ndarray and y.ndim == 1):
+    if isinstance(y, list) and all(isinstance(label, str) for label in y):
+        y = text_array(y)
+    elif not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     if len(y) != len(source):
         raise ValueError(f"{name} has {len(y)} labels, but there are {len(source)} rows")

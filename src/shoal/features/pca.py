@@ -10,10 +10,10 @@ from shoal.compute.blocks import index_blocks
 from shoal.compute.devices import resident
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.randomness import sample
+from shoal.compute.subspace import iterate, leading_axes
 from shoal.data.rows import Rows
 from shoal.features.eigen import exact_axes
 from shoal.features.scaling import Projection, Scaler, moments
-from shoal.features.subspace import iterate, leading_axes
 from shoal.inputs.arrays import float_type
 from shoal.lazy import lazy
 

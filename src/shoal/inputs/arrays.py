@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shoal.compute.blocks import row_blocks
 from shoal.compute.threads import map_threads
+from shoal.neighbors.matrix import Matrix, blocks_of
 
 MAX_FEATURES = 2**22
 FEW_VALUES = 2**13  # for which BLAS wakes no threads
@@ -52,7 +52,7 @@ def float_type(stored: np.dtype) -> type[np.floating]:
     return np.float32 if stored.type in (np.uint8, np.float16, np.float32) else np.float64
 
 
-def first_bad_row(X: np.ndarray) -> int | None:
+def first_bad_row(X: Matrix) -> int | None:
     """The first row of a matrix that holds NaN, infinity, or a value that float32 cannot."""
 
     def first_in(part: slice) -> int | None:
@@ -70,5 +70,5 @@ def first_bad_row(X: np.ndarray) -> int | None:
         return None
     if X.size < FEW_VALUES:
         return first_in(slice(0, len(X)))
-    found = map_threads(first_in, row_blocks(*X.shape))
+    found = map_threads(first_in, blocks_of(X))
     return next((row for row in found if row is not None), None)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image
 Size: TypeAlias = tuple[int, int]  # height, width
@@ -23,6 +23,15 @@ SUFFIXES = frozenset(
 )
 HEIC_MARKS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 ORIENTATION = 0x0112  # the EXIF tag
+TURNS = {  # that bring each orientation upright
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True)
@@ -103,17 +112,20 @@ def _opened(photo: Photo) -> Iterator[Image.Image]:
     if isinstance(photo, Image.Image):
         yield photo
         return
-    file = io.BytesIO(photo) if isinstance(photo, bytes) else photo
-    with Image.open(file, formats=_formats()) as image:
+    # Given a path, Pillow maps a TIFF file into memory, and scrambles it if it is turned.
+    file = io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb")  # noqa: SIM115
+    with file, Image.open(file, formats=_formats()) as image:
         yield image
 
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
     may_be_turned = image.format == "TIFF" or "exif" in image.info or "xmp" in image.info
-    if may_be_turned and image.getexif().get(ORIENTATION, 1) != 1:
-        return ImageOps.exif_transpose(image)
-    return image
+    turn = None
+    if may_be_turned:
+        with suppress(Exception):  # damaged EXIF costs no photo
+            turn = TURNS.get(image.getexif().get(ORIENTATION, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 
 from shoal.compute.compiled import kernel
 from shoal.compute.randomness import sample
+from shoal.compute.subspace import leading_axes, orthonormal
 from shoal.compute.threads import map_threads
-from shoal.features.subspace import leading_axes, orthonormal
 from shoal.neighbors.matrix import Matrix, blocks_of
 
 AXES = 126  # with the leftover and the norm, 128 columns

@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal.compute.blocks import blocks
 from shoal.data.rows import Rows
+from shoal.data.seen import Seen
 from shoal.inputs.spec import InputSpec
 from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.steps import BATCH_VALUES, Step, on_device, transform
@@ -28,7 +29,7 @@ class Predictor:
     classes: np.ndarray
     # What the commands know about the data that it was trained on:
     label: str | None = None  # the column of labels, if one was chosen
-    seen: np.ndarray | None = None  # the digests of the rows, if shoal chose them
+    seen: Seen | None = None  # its rows
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each input. A tie goes to the smaller label."""

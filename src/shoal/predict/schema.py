@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shoal.data.rows import Rows
+from shoal.data.seen import Seen
 from shoal.features.base import ImageStep
 from shoal.features.color import FittedColors
 from shoal.features.hog import FittedHOG
@@ -27,6 +28,7 @@ Tensors = dict[str, np.ndarray]
 KINDS: dict[str, tuple[type, str]] = {
     "predictor": (Predictor, "spec steps classifier classes label seen"),
     "spec": (InputSpec, "shape dtype levels white columns"),
+    "seen": (Seen, "digests places of_bytes"),
     "levels": (Levels, "low high whole"),
     "images": (ImageStep, "shape kinds mirror"),
     "hog": (FittedHOG, "cells orientations contrast"),

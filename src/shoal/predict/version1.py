@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shoal.data.seen import Seen
 from shoal.features.base import Descriptor, ImageStep
 from shoal.features.color import FittedColors
 from shoal.features.hog import FittedHOG
@@ -42,7 +43,9 @@ def upgraded(model: Estimator) -> tuple[Predictor, dict[str, Any]]:
         steps.append(Scaler(learnt["mean_"], learnt["scale_"]))
         activation = settings.get("activation", "relu")
         classifier = FittedNet(learnt["params_"], activation, settings["loss"], learnt["history_"])
-    label, seen = fitted.get("label_"), fitted.get("seen_")
+    label, seen = fitted.get("label_"), None
+    if "seen_" in fitted:
+        seen = Seen(fitted["seen_"], of_bytes=True)
     return Predictor(spec, tuple(steps), classifier, classes, label, seen), _settings(model)
 
 

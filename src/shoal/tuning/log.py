@@ -13,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from shoal import __version__
 from shoal.estimators.trial import Trial
 from shoal.files import errors_naming, write_atomically
 from shoal.nn.solver import State
@@ -44,7 +45,7 @@ class TrialLog:
         if path.exists() and path.stat().st_size:
             self._read(header)
         else:
-            header["stack_bytes"] = stack_bytes
+            header |= {"stack_bytes": stack_bytes, "shoal_version": __version__}
             write_atomically(path, json.dumps(header).encode() + b"\n")
 
     def append(self, trials: Sequence[Trial]) -> list[Trial]:
@@ -122,6 +123,13 @@ class TrialLog:
 
     def _refusal(self, reason: str) -> ValueError:
         return LogRefusedError(f"{self.path} {reason}; delete it to start again, or log elsewhere")
+
+
+def written_by_first_release(path: Path) -> bool:
+    """Release 0.1.0 made other splits, and did not put its version in a log."""
+    with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
+        return "shoal_version" not in json.loads(file.readline())
+    return False
 
 
 def _trial_from(record: dict[str, Any]) -> Trial:

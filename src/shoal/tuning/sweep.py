@@ -27,7 +27,7 @@ from shoal.estimators.front import Estimator, training_rows
 from shoal.inputs.spec import InputSpec
 from shoal.progress import Progress, silent
 from shoal.tuning.grid import Grid, changed_settings, configured, settings_of, settle_seeds
-from shoal.tuning.log import TrialLog
+from shoal.tuning.log import TrialLog, written_by_first_release
 from shoal.tuning.results import tabulate
 from shoal.tuning.search import GridSearch
 from shoal.tuning.sharing import Cache, Fold
@@ -129,7 +129,7 @@ class Sweep(ClassifierMixin, Estimator):
     ) -> Self:
         settings, models, seed = candidates
         if val is None:
-            positions = splits.folds(train, 5 if self.cv is None else self.cv, seed)
+            positions = self._folds(train, seed)
             folds = [Fold(train.subset(a), train.subset(b), rotating=True) for a, b in positions]
         else:
             positions = [(np.arange(len(train)), np.arange(len(val)))]
@@ -188,6 +188,12 @@ class Sweep(ClassifierMixin, Estimator):
             raise ValueError(f"to tune {steps.pop()}, sweep a Model(classifier)")
         settle_seeds(models)
         return _Candidates(settings, models, seed)
+
+    def _folds(self, rows: Rows, seed: int) -> list[splits.Split]:
+        cv = 5 if self.cv is None else self.cv
+        # A log of release 0.1.0 resumes on its folds, in which copies could lie apart.
+        released = self.log is not None and written_by_first_release(Path(self.log))
+        return splits.folds(rows, cv, seed, copies_together=not released)
 
     def _identity(
         self,

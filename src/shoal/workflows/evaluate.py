@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from shoal.data.dataset import Dataset
+from shoal.data.labels import matched
 from shoal.data.load import read_data
 from shoal.data.readers.options import Options
 from shoal.data.rows import Rows
-from shoal.data.survey import DISTINCT_FROM, check_values
+from shoal.data.survey import check_values
 from shoal.predict.predictor import Predictor
 from shoal.report.scores import Scores
 from shoal.text import listing
@@ -20,9 +21,11 @@ MOST_CONFUSED, MOST_MISTAKES = 1000, 100  # in JSON
 
 def score(predictor: Predictor, rows: Rows) -> Scores:
     """Classes are matched by name. One that the model never saw comes last, and is missed."""
-    classes = np.array([*predictor.classes.tolist(), *_unknown_classes(predictor, rows)], object)
-    named = replace(rows, classes=_names(rows.classes)).with_classes(_names(classes))
-    return Scores.of(predictor.score_batches(rows), named.labels, classes)
+    position = matched(rows.classes, predictor.classes)
+    unknown = _unknown_classes(predictor, rows)
+    position[unknown] = len(predictor.classes) + np.arange(len(unknown))
+    classes = np.array([*predictor.classes.tolist(), *rows.classes[unknown].tolist()], object)
+    return Scores.of(predictor.score_batches(rows), position[rows.labels], classes)
 
 
 @dataclass(frozen=True)
@@ -53,37 +56,38 @@ class Evaluation:
 def evaluate(predictor: Predictor, source: str, options: Options) -> Evaluation:
     """Score the test split or, without one, the validation split, or else all the rows.
 
-    Of data that `shoal train` split, and that may have changed since, only unseen rows are scored.
+    Rows that `shoal train` trained the model on are left out.
     """
     data = read_data(source, options)
     check_values(data)
-    rows, notes = _what_to_score(predictor, data)
-    if unknown := _unknown_classes(predictor, rows):
+    part = next(part for part in ("test", "val", "train") if part in data.rows)
+    rows, notes = _not_trained_on(predictor, data.rows[part])
+    if unknown := rows.classes[_unknown_classes(predictor, rows)].tolist():
         raise ValueError(f"{data.name} has classes that the model lacks: {listing(unknown, 20)}")
-    scored = Dataset(data.name, {"train": rows}, (*data.notes, *notes))
+    if len(data.rows) > 1:
+        notes.insert(0, f"Scoring the {part} split.")
+    scored = replace(data, rows={"train": rows}, notes=(*data.notes, *notes))
     return Evaluation(scored, score(predictor, rows))
 
 
-def _what_to_score(predictor: Predictor, data: Dataset) -> tuple[Rows, list[str]]:
-    """The rows, and a note that says which they are."""
-    if "test" not in data.rows and predictor.seen is not None:
-        rows = data.rows["train"].hashed()
-        seen = np.isin(rows.hashes(), predictor.seen)
-        # A few narrow rows may be equal by chance; half of the training set is not.
-        if seen.sum() > (len(predictor.seen) / 2 if data.spec.width < DISTINCT_FROM else 0):
-            if seen.all():
-                return rows, ["The model was trained on all of these rows."]
-            note = f"Training saw {seen.sum():,} of these rows, so only the held-out others count."
-            return rows.subset(np.flatnonzero(~seen)), [note]
-    part = next(part for part in ("test", "val", "train") if part in data.rows)
-    return data.rows[part], [f"Scoring the {part} split."] if len(data.rows) > 1 else []
+def _not_trained_on(predictor: Predictor, rows: Rows) -> tuple[Rows, list[str]]:
+    """The rows to score, and what to say of the others."""
+    if predictor.seen is None:
+        return rows, []
+    if not predictor.seen.of_bytes:
+        rows = rows.hashed()
+    seen = predictor.seen.among(rows)
+    if seen.all():
+        return rows, ["The model was trained on all of these rows."]
+    if seen.any():
+        note = f"Training saw {seen.sum():,} of these rows, so only the held-out others count."
+        return rows.subset(np.flatnonzero(~seen)), [note]
+    if predictor.seen.places is not None:
+        return rows, ["Such rows are often equal by chance, so none is taken for a training row."]
+    return rows, []
 
 
-def _unknown_classes(predictor: Predictor, rows: Rows) -> list[Any]:
-    known = set(_names(predictor.classes))
-    present = rows.classes[np.unique(rows.labels)].tolist()
-    return [label for label in present if str(label) not in known]
-
-
-def _names(classes: np.ndarray) -> np.ndarray:
-    return np.array([str(label) for label in classes.tolist()], object)
+def _unknown_classes(predictor: Predictor, rows: Rows) -> np.ndarray:
+    """The positions of the classes that occur among the rows, and that the model lacks."""
+    present = np.unique(rows.labels)
+    return present[matched(rows.classes[present], predictor.classes) < 0]

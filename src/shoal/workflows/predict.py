@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from shoal.compute.blocks import blocks
-from shoal.data.readers import npy, tables
+from shoal.data.readers import array_files, arrays, table, tables
 from shoal.data.readers.folders import is_photo
 from shoal.data.readers.names import files_under, part_named
 from shoal.data.readers.options import Options
+from shoal.data.readers.roles import left_out_text, roles_in
 from shoal.data.rows import Rows
 from shoal.inputs.arrays import as_matrix, first_bad_row
 from shoal.inputs.images import Photo
@@ -22,7 +23,7 @@ from shoal.text import listing
 BATCH_VALUES, BATCH_ROWS = 2**24, 2**16
 
 Batch = tuple[Sequence[str], Rows]  # with the name of each
-Complain = Callable[[str], None]
+Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,24 @@ class Predictions:
 def options_for(predictor: Predictor) -> Options:
     """How to read data for a trained model."""
     spec = predictor.spec
-    return Options(spec=spec, columns=spec.columns, trained_label=predictor.label)
+    return Options(
+        spec=spec,
+        columns=spec.columns,
+        trained_label=predictor.label,
+        text_labels=predictor.classes.dtype.kind in "UOT",
+    )
 
 
 def predict(
-    predictor: Predictor, inputs: Sequence[Path], top: int, complain: Complain
+    predictor: Predictor, inputs: Sequence[Path], top: int, complain: Say, remark: Say
 ) -> Iterator[Predictions]:
-    """`complain` hears of each photo that cannot be read; the rest are still predicted."""
+    """`complain` hears of each photo that cannot be read; the rest are still predicted.
+
+    `remark` hears how a table was understood.
+    """
     if missing := [str(path) for path in inputs if not path.exists()]:
         raise FileNotFoundError(f"there is no {listing(missing)}")
-    for names, rows in _batches(predictor, inputs, complain):
+    for names, rows in _batches(predictor, inputs, complain, remark):
         done = 0
         for scores in predictor.score_batches(rows):
             some, done = names[done : done + len(scores)], done + len(scores)
@@ -58,7 +67,9 @@ def predict(
             yield Predictions(some, best, np.take_along_axis(reported, best, 1))
 
 
-def _batches(predictor: Predictor, inputs: Sequence[Path], complain: Complain) -> Iterator[Batch]:
+def _batches(
+    predictor: Predictor, inputs: Sequence[Path], complain: Say, remark: Say
+) -> Iterator[Batch]:
     spec = predictor.spec
     photos: list[str] = []  # neighbouring photo arguments are decoded together
     for path in inputs:
@@ -67,11 +78,11 @@ def _batches(predictor: Predictor, inputs: Sequence[Path], complain: Complain) -
             if not (found := list(filter(is_photo, files_under(path)))):
                 raise ValueError(f"{path} has no photos; give tables and arrays by their own names")
             photos += found
-        elif suffix in (*tables.SUFFIXES, ".npy", ".npz"):
+        elif suffix in (*table.SUFFIXES, *array_files.SUFFIXES):
             yield from _photo_batches(spec, photos, photos, complain)
             photos = []
-            if suffix in tables.SUFFIXES:
-                yield from _table_batches(predictor, path, complain)
+            if suffix in table.SUFFIXES:
+                yield from _table_batches(predictor, path, complain, remark)
             else:
                 yield from _array_batches(spec, path)
         else:
@@ -80,7 +91,7 @@ def _batches(predictor: Predictor, inputs: Sequence[Path], complain: Complain) -
 
 
 def _photo_batches(
-    spec: InputSpec, files: Sequence[Photo], names: Sequence[str], complain: Complain
+    spec: InputSpec, files: Sequence[Photo], names: Sequence[str], complain: Say
 ) -> Iterator[Batch]:
     if not files:
         return
@@ -93,28 +104,35 @@ def _photo_batches(
             yield [names[i] for i in kept], Rows(decoded, spec, np.array(kept) - part.start)
 
 
-def _table_batches(predictor: Predictor, path: Path, complain: Complain) -> Iterator[Batch]:
-    for chunk in tables.read_chunks(path, replace(options_for(predictor), labelled=False)):
-        if isinstance(chunk.inputs, list):
-            yield from _photo_batches(predictor.spec, chunk.inputs, chunk.names, complain)
+def _table_batches(predictor: Predictor, path: Path, complain: Say, remark: Say) -> Iterator[Batch]:
+    opened = table.open_table(path)
+    roles = roles_in(opened, replace(options_for(predictor), labelled=False))
+    for line in (*opened.remarks, *left_out_text(opened.header, roles.left_out)):
+        remark(line)
+    for names, block in tables.named_blocks(opened, roles, skip_bad=False):
+        if isinstance(block.inputs, list):
+            shown = [
+                p if isinstance(p, str) else n for p, n in zip(block.inputs, names, strict=True)
+            ]
+            yield from _photo_batches(predictor.spec, block.inputs, shown, complain)
         else:
-            yield chunk.names, _finite_rows(chunk.inputs, chunk.names)
+            yield names, _finite_rows(block.inputs, names)
 
 
 def _array_batches(spec: InputSpec, path: Path) -> Iterator[Batch]:
-    """An .npz file's only array, or else its test inputs, or else its inputs."""
-    with npy.open_arrays([path]) as arrays:
-        keys = list(arrays) if len(arrays) == 1 else [k for k in arrays if npy.role_of(k) == "X"]
+    """A file's only array, or else its test inputs, or else its inputs."""
+    with array_files.open_arrays(path) as found:
+        keys = list(found) if len(found) == 1 else arrays.inputs_among(list(found))
         keys = [key for key in keys if part_named(key) == "test"] or keys
         if len(keys) != 1:
-            raise ValueError(f"{path} holds {listing(list(arrays))}; name the inputs X or x_test")
-        X = np.atleast_1d(arrays[keys[0]]())
+            raise ValueError(f"{path} holds {listing(list(found))}; name the inputs X or x_test")
+        X = np.atleast_1d(found[keys[0]]())
     one_colour_image = spec.is_image and X.ndim == 3 and X.shape[2] == 3 != spec.shape[1]
     one_grey_image = X.shape == spec.shape[:2] and X.size == spec.width
     if X.shape == spec.shape or one_colour_image or one_grey_image:
         X = X[None]
     for block in blocks(len(X), min(BATCH_VALUES // spec.width, BATCH_ROWS)):
-        inputs = npy.as_inputs(X[block])
+        inputs = arrays.as_inputs(X[block])
         names = [f"{path.name}:{i}" for i in range(block.start, block.stop)]
         rows = _finite_rows(inputs, names)
         if not spec.takes_as_it_is(inputs.shape[1:]):

@@ -23,6 +23,8 @@ def provenance(data: Dataset) -> dict[str, Any]:
             "rows": {part: len(rows) for part, rows in data.rows.items()},
             "shape": data.spec.shape,
             "classes": data.classes.tolist(),
+            "understood": data.understood,
+            "notes": data.notes,
             "fingerprint": fingerprint(contents),
         },
         "versions": versions | {name: version(name) for name in ("numpy", "numba", "scikit-learn")},

@@ -80,7 +80,8 @@ def run_page(run: Run) -> str:
         sections.mistakes_section(title, best.test, data.rows["test"]),
         *(model_section(result, curves=result is charted) for result in run.results),
     ]
-    return render(f"shoal: {data.name}", f"{data!r}. {class_counts(data)} Seed {run.seed}.", parts)
+    parts.append(Section("The data", [*data.understood, *class_counts(data)]))
+    return render(f"shoal: {data.name}", f"{data!r}. Seed {run.seed}.", parts)
 
 
 def evaluation_tables(found: Evaluation) -> list[Table]:
@@ -93,4 +94,6 @@ def evaluation_page(found: Evaluation, model: Path) -> str:
     data, scores = found.data, found.scores
     section = sections.mistakes_section("Results", scores, found.rows)
     lead = f"The model {model}, on {len(scores.truth):,} rows."
-    return render(f"shoal: {data.name}", lead, [replace(section, advice=data.notes)])
+    return render(
+        f"shoal: {data.name}", lead, [replace(section, text=data.understood, advice=data.notes)]
+    )

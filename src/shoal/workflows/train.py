@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from shoal.compute.threads import map_threads
 from shoal.data import splits
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
+from shoal.data.seen import Seen
+from shoal.data.splits import Splitter
 from shoal.estimators import Model, Pretrained
 from shoal.features.base import ImageStep
 from shoal.predict.classifiers import FittedNet
@@ -44,6 +46,7 @@ class Search:
     draws: int | None = None
     halving: bool = False
     log: Path | None = None
+    splitter: type[Splitter] = field(default=Splitter, repr=False)
 
     def sweep(self, recipe: Recipe) -> Sweep:
         return Sweep(
@@ -119,8 +122,9 @@ def _parts(data: Dataset, search: Search) -> Parts:
     if "val" in data.rows:
         train, val, scarce = rows, Rows.accepted(data.rows["val"], data.spec), False
     else:
-        train, val = splits.validation_split(rows, search.seed)
-        scarce = splits.validation_share(rows) == splits.VAL_SHARE
+        share = splits.validation_share(rows)
+        train, val = search.splitter(search.seed).hold_out(rows, share)
+        scarce = share == splits.VAL_SHARE
     train = train.with_classes()
     val = val.with_classes(train.classes)
     if (val.labels < 0).all():
@@ -153,10 +157,7 @@ def _fit(
 
 def _knowing_its_source(predictor: Predictor, data: Dataset) -> Predictor:
     """What `evaluate` and `predict` need to read such data again, and to leave out seen rows."""
-    seen = None
-    if data.split_by_shoal:
-        seen = np.setdiff1d(data.rows["train"].hashes(), data.rows["test"].hashes())
-    return replace(predictor, label=data.label, seen=seen)
+    return replace(predictor, label=data.label, seen=Seen.of(data.rows["train"]))
 
 
 def _embed(data: Dataset, features: object, tasks: Tasks) -> float:

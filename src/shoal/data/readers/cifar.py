@@ -79,7 +79,8 @@ def read_cifar(path: Path) -> Dataset:
         raise ValueError(f"{name} in {path} is not a valid CIFAR file: {error}") from error
     test = parts.pop()
     X_train, y_train = map(np.concatenate, zip(*parts, strict=True))
-    return Dataset.of(edition.name, classes, {"train": (X_train, y_train), "test": test})
+    data = Dataset.of(edition.name, classes, {"train": (X_train, y_train), "test": test})
+    return data.saying("Labels and splits: CIFAR's own.")
 
 
 def _is_archive(path: Path) -> bool:

@@ -1,165 +1,266 @@
-"""Folders of photos: a folder for each class, or a table of labels, perhaps under splits."""
+"""A folder of photos, as one list of (file, label, split, group).
 
-import os
-import unicodedata
+The folders give each photo a split and a class where they can. Tables that name the photos add to
+that, and must not contradict it.
+"""
+
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from shoal.data.dataset import Dataset
-from shoal.data.readers.joining import Entry, join
-from shoal.data.readers.names import PART_WORDS, children, files_under, part_named
+from shoal.data.dataset import PARTS, Dataset
+from shoal.data.readers import label_tables, names
+from shoal.data.readers.joining import Joined, Joiner
+from shoal.data.readers.layout import Layout, folder_of
 from shoal.data.readers.options import Options
-from shoal.data.readers.photos import Listing, read_photos
-from shoal.data.readers.sheets import SUFFIXES as SHEET_SUFFIXES
-from shoal.inputs.images import SUFFIXES, Photo
-from shoal.text import listing
+from shoal.data.readers.photos import Entry, read_photos
+from shoal.data.readers.table import LABEL_SUFFIXES
+from shoal.inputs.images import SUFFIXES
+from shoal.text import listing, quoted
 
-Splits = dict[str, list[str]]  # each part's photos, by their paths under the root
+BY_FOLDERS = "folder"  # as --label, where a table would otherwise be taken for the labels
+
+
+@dataclass
+class _Reading:
+    """What is known so far, by each photo's path under the root."""
+
+    splits: dict[str, str]
+    folders: dict[str, str]  # the classes that those give
+    labels: dict[str, str] = field(default_factory=dict)  # from tables
+    groups: dict[str, str] = field(default_factory=dict)
+    label_sources: list[str] = field(default_factory=list)
+    split_sources: list[str] = field(default_factory=list)
+    left_out: dict[str, None] = field(default_factory=dict)  # columns, in order
+    orphans: list[str] = field(default_factory=list)  # rows without a photo
+    listed: set[str] = field(default_factory=set)  # the photos whose split a table gives
+    overruled: bool = False  # whether the user chose a table's labels over the folders
+    notes: list[str] = field(default_factory=list)
 
 
 def is_photo(path: str) -> bool:
     return path[path.rfind(".") :].lower() in SUFFIXES
 
 
-def only_folder_in(folder: Path) -> Path | None:
-    """The one folder that an archive was unpacked into, unless labels lie beside it."""
-    inside = children(folder)
-    folders = [child for child in inside if child.is_dir()]
-    return folders[0] if len(folders) == 1 and not any(map(_is_label_table, inside)) else None
-
-
-def read_folder(root: Path, options: Options) -> Dataset | None:
-    """None if the folder has no photos."""
-    prefix = len(str(root / "x")) - 1 if root.parts else 2
-    files = {path[prefix:].replace(os.sep, "/"): path for path in files_under(root)}
-    if not (photos := list(filter(is_photo, files))):
-        return None
-    tables = list(filter(_is_label_table, children(root)))
-    splits = _splits(root, photos, bool(tables))
-    entries, notes = _by_folders(splits), list[str]()
-    if tables and (options.label or not _has_classes(entries)):
-        entries = _by_tables(tables, splits, options, notes)
-        for table in tables:
-            files.pop(table.name, None)
-    else:
-        _refuse_rival_labels(tables, splits["train"], entries, options)
-    parts = {}
-    for part, names in splits.items():
-        if kept := [name for name in names if name in entries]:
-            labels, groups = zip(*(entries[name] for name in kept), strict=True)
-            paths: list[Photo] = [files[name] for name in kept]
-            parts[part] = Listing(paths, kept, list(labels), list(groups) if any(groups) else [])
-    _check_classes(root, parts)
-    if skipped := [name for name in files if name not in entries]:
-        notes.append(
+def read_folder(root: Path, files: Mapping[str, str], options: Options) -> Dataset:
+    """`files` has the paths of all that `root` holds, by their names under it."""
+    photos = list(filter(is_photo, files))
+    tables = _possible_tables(files, photos)
+    folder = {photo: folder_of(photo) for photo in photos}
+    has_tables = any(not name.lower().endswith(".txt") for name in tables)
+    layout = Layout(root, dict.fromkeys(folder.values()), has_tables)
+    reading = _Reading(
+        {photo: split for photo in photos if (split := layout.split_of[folder[photo]])},
+        {photo: name for photo in photos if (name := layout.class_of.get(folder[photo]))},
+    )
+    if len(set(reading.splits.values())) > 1 or 0 < len(reading.splits) < len(photos):
+        reading.split_sources.append(f"the folders {listing(list(layout.split_folders))}")
+    has_classes = _has_classes(reading)
+    joined = _joined_tables(files, tables, photos, reading, has_classes, options)
+    if not has_classes and joined:
+        reading.folders = {}
+    _read_tables(joined, reading, options)
+    entries = _entries(root, files, photos, reading, options)
+    used = {entry.name for entry in entries} | {table.name for table in joined}
+    if skipped := [name for name in files if name not in used]:
+        reading.notes.append(
             f"Skipped {len(skipped):,} files that are not labelled photos: {listing(skipped)}."
         )
-    if options.spec and "test" in parts:  # nothing else will be scored, or need be decoded
-        parts, notes = {"train": parts["test"]}, [*notes, "Scoring the test split."]
-    return read_photos(root.resolve().name, parts, options, notes)
+    said = [remark for table in joined for remark in table.table.remarks]
+    said.append(f"Labels: {listing(reading.label_sources)}.")
+    if reading.split_sources and len({entry.split for entry in entries}) > 1:
+        said.append(f"Splits: {listing(reading.split_sources)}.")
+    if reading.left_out:
+        said.append(f"Columns that are not used: {listing(list(reading.left_out), 10)}.")
+    return read_photos(root.resolve().name, entries, options, reading.notes).saying(*said)
 
 
-def _is_label_table(path: Path) -> bool:
-    return path.suffix.lower() in SHEET_SUFFIXES and "submission" not in path.name.lower()
+def _possible_tables(files: Mapping[str, str], photos: list[str]) -> list[str]:
+    """Not a competition's example of an answer, nor a text that goes with one photo."""
+    tables = [name for name in files if name.lower().endswith(LABEL_SUFFIXES)]
+    stems = {Path(photo).stem for photo in photos} if tables else set()
+    return [
+        name
+        for name in tables
+        if "submission" not in Path(name).name.lower()
+        and not (name.lower().endswith(".txt") and Path(name).stem in stems)
+    ]
 
 
-def _splits(root: Path, photos: list[str], has_table: bool) -> Splits:
-    """A folder named "train" may also be a class: then it has no folders or table of classes."""
-    tops, inside = defaultdict(list), defaultdict(set)
-    for name in photos:
-        top, *rest = name.split("/")
-        tops[top if rest else ""].append(name)
-        inside[top].update(rest[:-1][:1])
-    named = {top: part for top in tops if (part := part_named(top))}
-    nested = any(inside[top] for top in named)
-    only_parts = all(top.lower() in PART_WORDS for top in tops if top) and named
-    if only_parts and len(named) == 1 and (nested or has_table):
-        return {"train": tops[min(named)]}
-    if not (only_parts or (len(named) > 1 and (nested or has_table))):
-        if any(inside[a] & inside[b] for a in named for b in tops if a != b):
-            raise ValueError(
-                f"the folders in {root} look like splits; name them train, val and test"
-            )
-        return {"train": photos}
-    if "train" not in named.values() or len(set(named.values())) < len(named):
-        raise ValueError(f"{root} has {', '.join(named)}; keep one train, and one val or test")
-    return {named[top]: tops[top] for top in sorted(named, key=lambda top: named[top] != "train")}
+def _has_classes(reading: _Reading) -> bool:
+    """Whether the folders tell the photos of any split apart."""
+    classes = defaultdict(set)
+    for photo, name in reading.folders.items():
+        classes[reading.splits.get(photo)].add(name)
+    return any(len(found) > 1 for found in classes.values())
 
 
-def _by_folders(splits: Splits) -> dict[str, Entry]:
-    """A photo's class is its first folder that names no split."""
-    entries = {}
-    for names in splits.values():
-        paths = [name.split("/")[:-1] for name in names]
-        depth = 0  # an archive may have unpacked into seg_train/seg_train/
-        while _one_split_folder(paths, depth):
-            depth += 1
-        for name, path in zip(names, paths, strict=True):
-            if len(path) > depth:  # macOS spells accented letters with other code points
-                entries[name] = unicodedata.normalize("NFC", path[depth]), ""
-    return entries
+def _joined_tables(
+    files: Mapping[str, str],
+    tables: list[str],
+    photos: list[str],
+    reading: _Reading,
+    has_classes: bool,
+    options: Options,
+) -> list[Joined]:
+    if not tables:
+        return []
+    joiner, joined = Joiner(photos, reading.splits.get, options), []
+    for name in tables:
+        try:
+            joined.append(joiner.join(Path(files[name]), name))
+        except ValueError as error:
+            # It may be any text. But without class folders, or if it was asked for, it is needed.
+            needed = not has_classes or options.label not in (None, BY_FOLDERS)
+            if needed and not name.lower().endswith(".txt"):
+                raise
+            if not name.lower().endswith(".txt"):
+                reading.notes.append(f"Passed over a table: {error}.")
+    return [table for table in joined if table]
 
 
-def _one_split_folder(paths: list[list[str]], depth: int) -> bool:
-    folders = {"".join(path[depth : depth + 1]) for path in paths}
-    return len(folders) == 1 and bool(part_named(folders.pop()))
+def _read_tables(tables: Sequence[Joined], reading: _Reading, options: Options) -> None:
+    headings = [heading for joined in tables for heading in joined.table.header]
+    options.check_ignored(headings)
+    by_folders = options.label_among([BY_FOLDERS]) == BY_FOLDERS and BY_FOLDERS not in headings
+    chosen = None if by_folders else options.label_among(headings)
+    reading.overruled = bool(chosen and tables)
+    for option, name in (("--label", chosen), ("--group", options.group)):
+        if name and tables:
+            names.column_named(headings, name, option)
+    named = [None if by_folders else label_tables.named_label(joined, options) for joined in tables]
+    labels_are_named = any(column is not None for column in named)
+    for joined, label in zip(tables, named, strict=True):
+        header, used = joined.table.header, {joined.key}
+        if (group := names.find_column(header, options.group)) is not None:
+            reading.groups |= joined.by_photo(joined.columns[group], "groups")
+            used.add(group)
+        if splits := label_tables.split_column(joined, label):
+            _add_splits(reading, splits.values, f"the column {header[splits.columns[0]]}")
+            used.update(splits.columns)
+        elif len(tables) > 1 and (part := names.part_named(Path(joined.name).stem)):
+            _add_splits(reading, dict.fromkeys(filter(None, joined.photos), part), joined.name)
 
-
-def _has_classes(entries: dict[str, Entry]) -> bool:
-    return len(set(entries.values())) > 1
-
-
-def _by_tables(
-    tables: list[Path], splits: Splits, options: Options, notes: list[str]
-) -> dict[str, Entry]:
-    """A table is for the split that it names, or else for train and any others that it covers."""
-    named, entries = defaultdict(list), dict[str, Entry]()
-    for table in tables:
-        named[part_named(table.stem) if len(splits) > 1 or len(tables) > 1 else None].append(table)
-    if "train" not in named:
-        named["train"] = named.pop(None, [])
-    for part in (part for part in splits if named[part]):
-        if len(named[part]) > 1:
-            raise ValueError(f"the labels could be in {listing(named[part])}; keep one there")
-        (table,) = named[part]
-        covered = [] if part_named(table.stem) else [p for p in splits if not named[p]]
-        others = [name for other in covered for name in splits[other]]
-        found, problems = join(table, splits[part] + others, set(others), options)
-        if problems and not (options.skip_bad and found):
-            raise ValueError(f"{table} has {'; and '.join(problems)}; mend it, or add --skip-bad")
-        notes += [f"Skipped {problem}." for problem in problems]
-        entries |= found
-    return entries
-
-
-def _refuse_rival_labels(
-    tables: list[Path], names: list[str], entries: dict[str, Entry], options: Options
-) -> None:
-    """Folders such as part1 and part2 are not classes if a table sorts their photos otherwise."""
-    for table in tables:
-        pairs = set()
-        with suppress(ValueError):  # then it is no table of labels
-            found, _ = join(table, names, (), options)
-            pairs = {
-                (entries[name][0], label) for name, (label, _) in found.items() if name in entries
+        labels = None
+        if label is not None:
+            labels = label_tables.labels_in(joined, label)
+        elif not (
+            by_folders or (labels_are_named and joined.has_header) or _is_local(joined, reading)
+        ):
+            labels = label_tables.guessed_labels(joined, used, reading.folders)
+        if labels and labels.values:
+            _add_labels(reading, joined, labels)
+            used.update(labels.columns)
+        if joined.has_header:
+            reading.left_out |= {
+                name: None for i, name in enumerate(header) if name and i not in used
             }
-        if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+
+
+def _is_local(joined: Joined, reading: _Reading) -> bool:
+    """Whether it lies in a class's folder, and tells of that class's photos alone."""
+    classes = {reading.folders.get(photo) for photo in joined.photos if photo}
+    return len(classes) == 1 and classes.pop() in folder_of(joined.name)
+
+
+def _add_splits(reading: _Reading, splits: Mapping[str, str], source: str) -> None:
+    """A table may take some of the training folder's photos for another split."""
+    for photo, split in splits.items():
+        earlier = reading.splits.get(photo, split)
+        if earlier != split and (earlier != "train" or photo in reading.listed):
             raise ValueError(
-                f"the folders and {table} label the photos differently; "
-                "name the table's column with --label, or move the table away"
+                f"{source} puts {photo} in {split}, but it is in {earlier} too; "
+                "mend that, or leave a column out with --ignore"
             )
+        reading.splits[photo] = split
+    reading.listed.update(splits)
+    if source not in reading.split_sources:
+        reading.split_sources.append(source)
 
 
-def _check_classes(root: Path, parts: dict[str, Listing]) -> None:
-    if "train" not in parts:
+def _add_labels(reading: _Reading, joined: Joined, labels: label_tables.Said) -> None:
+    header, column = joined.table.header, labels.columns[0]
+    if not reading.overruled and label_tables.translation(labels.values, reading.folders) is None:
         raise ValueError(
-            f"{root} has photos but no labels; put them in a folder for each class, "
-            "or add a CSV file with their names and labels"
+            f"the folders and {joined.table.path} label the photos differently; "
+            f"choose with --label {header[column]} or --label {BY_FOLDERS}"
         )
-    for part, listed in parts.items():
-        if extra := sorted(map(str, set(listed.labels) - set(parts["train"].labels))):
+    for photo, label in labels.values.items():
+        if (earlier := reading.labels.setdefault(photo, label)) != label:
             raise ValueError(
-                f"{root}: {part} has classes that train lacks: {listing(extra, 20)}; "
+                f"{joined.table.path} labels {photo} {quoted(label)}, and another table "
+                f"{quoted(earlier)}; keep one of the tables, or choose a column with --label"
+            )
+    what = f"the column {header[column]}" if len(labels.columns) == 1 else "a column for each class"
+    key = header[joined.key] or "without a name"
+    reading.label_sources.append(f"{what} of {joined.name} (joined by the column {key})")
+    reading.orphans += joined.orphans
+
+
+def _entries(
+    root: Path, files: Mapping[str, str], photos: list[str], reading: _Reading, options: Options
+) -> list[Entry]:
+    """Photos outside every split are for training, unless there is a training split."""
+    has_train = "train" in reading.splits.values()
+    by_split = defaultdict(list)
+    for photo in photos:
+        default = None if has_train and photo not in reading.labels else "train"
+        by_split[reading.splits.get(photo, default)].append(photo)
+    labels = _settled_labels(by_split, reading)
+
+    unlabelled, entries = [], []
+    for split in PARTS:
+        found = [photo for photo in by_split[split] if photo in labels]
+        if by_split[split] and not found:
+            reading.notes.append(f"Skipped the {split} split, which has no labels.")
+        elif any(photo not in reading.folders for photo in found):  # then a table labels it
+            unlabelled += [photo for photo in by_split[split] if photo not in labels]
+        entries += [Entry(files[p], p, labels[p], split, reading.groups.get(p, "")) for p in found]
+    kinds = {"rows without a photo": reading.orphans, "photos without a label": unlabelled}
+    if problems := [f"{kind}: {listing(items, 20)}" for kind, items in kinds.items() if items]:
+        if not options.skip_bad and (
+            unlabelled or not reading.labels.keys() <= reading.folders.keys()
+        ):
+            raise ValueError(f"{root} has {'; and '.join(problems)}; mend that, or add --skip-bad")
+        reading.notes += [f"Skipped {problem}." for problem in problems]
+    return _with_training(root, entries, options)
+
+
+def _settled_labels(by_split: Mapping[str | None, list[str]], reading: _Reading) -> dict[str, str]:
+    """Where a table and the folders agree, the classes go by the folders' names."""
+    if reading.overruled:
+        tabled = [some for some in by_split.values() if not reading.labels.keys().isdisjoint(some)]
+        overruled = set().union(*tabled)
+        reading.folders = {p: name for p, name in reading.folders.items() if p not in overruled}
+    if reading.folders:
+        reading.label_sources.insert(0, "the names of the folders")
+    folder_for = label_tables.translation(reading.labels, reading.folders)
+    if folder_for is None:
+        raise ValueError(
+            f"the folders and the tables label the photos differently; choose a column with "
+            f"--label, or say --label {BY_FOLDERS}"
+        )
+    return reading.folders | {
+        p: folder_for.get(label, label) for p, label in reading.labels.items()
+    }
+
+
+def _with_training(root: Path, entries: list[Entry], options: Options) -> list[Entry]:
+    classes = defaultdict(set)
+    for entry in entries:
+        classes[entry.split].add(entry.label)
+    if not classes or ("train" not in classes and len(classes) > 1 and not options.spec):
+        raise ValueError(
+            f"{root} has photos but no labels{' to train on' if classes else ''}; put them in a "
+            "folder for each class, or add a table with their names and labels"
+        )
+    if len(classes) == 1:
+        return [entry._replace(split="train") for entry in entries]
+    for split, found in classes.items():
+        if not options.spec and (extra := sorted(found - classes["train"])):
+            raise ValueError(
+                f"{root}: {split} has classes that train lacks: {listing(extra, 20)}; "
                 "rename or remove them, or add training photos"
             )
+    return entries

@@ -37,8 +37,11 @@ def read_idx_folder(folder: Path) -> Dataset:
         X, labels = read_idx(files[part, "images"]), read_idx(files[part, "labels"])
         if X.ndim < 2 or labels.ndim != 1:
             raise ValueError(f"{folder}: {part} images have shape {X.shape}, labels {labels.shape}")
+        if X.ndim == 3 and files[part, "images"].name.lower().startswith("emnist"):
+            X = X.transpose(0, 2, 1)  # its files hold each image column by column
         parts[part] = X[..., None] if X.ndim == 3 else X, labels.astype(np.int64)
-    return from_labels(folder.resolve().name, parts)
+    data = from_labels(folder.resolve().name, parts)
+    return data.saying(f"Labels{' and splits' if 'test' in parts else ''}: the IDX files.")
 
 
 def read_idx(path: Path) -> np.ndarray:

@@ -1,60 +1,130 @@
-"""Joining photos with a table of their names or ids and their labels."""
+"""Joining a table to the photos that it names."""
 
-import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from shoal.data.readers.names import column_named, label_column
+from shoal.data.readers.matching import PhotoNames
+from shoal.data.readers.names import LABELS, find_column, part_named
 from shoal.data.readers.options import Options
-from shoal.data.readers.sheets import open_sheet
-from shoal.text import listing
+from shoal.data.readers.table import Table, check_header, open_table, text_columns
+from shoal.text import quoted
 
-Entry = tuple[str, str]  # a photo's label and its group
-
-
-def join(
-    table: Path, names: Sequence[str], optional: Collection[str], options: Options
-) -> tuple[dict[str, Entry], list[str]]:
-    """Each labelled photo's entry, and the orphans of either kind in words.
-
-    `optional` photos need no row, and give way to another that has the same id.
-    """
-    known = defaultdict(set)
-    for name in names:
-        for form in {name, name.partition("/")[2], name.rpartition("/")[2]} - {""}:
-            known[_id(form)].add(name)
-            known[_id(form.rpartition(".")[0])].add(name)
-    with open_sheet(table) as sheet:
-        header, rows = sheet.header, list[tuple[int, tuple[str, ...]]]()
-        for block in sheet.blocks:
-            columns = map(block.text, range(len(header)))
-            rows += zip(block.lines, zip(*columns, strict=True), strict=True)
-    label = label_column(header, options.label_among(header))
-    others = [i for i in range(len(header)) if i != label and (header[i] or len(header) == 2)]
-    if not others or (label is None and len(others) != 2):
-        raise ValueError(f"{table} has columns {listing(header, 10)}; choose one with --label")
-    key = max(others, key=lambda i: len({_id(cells[i]) for _, cells in rows} & known.keys()))
-    label = sum(others) - key if label is None else label
-    group = None if options.group is None else column_named(header, options.group, "--group")
-    found: dict[str, Entry] = {}
-    orphans = []
-    for line, cells in rows:
-        matches, where = known.get(_id(cells[key]), set()), f"{table}, line {line}: {cells[key]}"
-        matches = {name for name in matches if name not in optional} or matches
-        entry = cells[label], "" if group is None else cells[group]
-        if len(matches) > 1:
-            raise ValueError(f"{where} could be {' or '.join(sorted(matches))}")
-        if not matches:
-            orphans.append(cells[key])
-        elif entry[0] and (earlier := found.setdefault(min(matches), entry)[0]) != entry[0]:
-            raise ValueError(f"{where} has two labels, {earlier} and {entry[0]}")
-    unlabelled = [name for name in names if name not in found and name not in optional]
-    kinds = {"rows without a photo": orphans, "photos without a label": unlabelled}
-    return found, [f"{kind}: {listing(items, 20)}" for kind, items in kinds.items() if items]
+MOST_COLUMNS = 2000  # of a table of labels; a wider one holds features
+TRIED_ROWS = 200  # from which it is clear that a column names no photos
 
 
-def _id(text: str) -> str:
-    """Spreadsheets drop leading zeros, and Windows writes paths its own way."""
-    text = unicodedata.normalize("NFC", text.strip().replace("\\", "/").removeprefix("./"))
-    return text.lstrip("0") or "0" if text.isdecimal() else text.casefold()
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """A table whose column `key` names photos."""
+
+    table: Table
+    name: str  # its path under the root
+    has_header: bool
+    key: int
+    places: list[int]
+    columns: dict[int, list[str]]  # the key among them
+    photos: list[str | None]  # for each row
+
+    @property
+    def orphans(self) -> list[str]:
+        cells = zip(self.columns[self.key], self.photos, strict=True)
+        return [cell or "an empty cell" for cell, photo in cells if photo is None]
+
+    def where(self, row: int) -> str:
+        return f"{self.table.path}, {self.table.place_word} {self.places[row]}"
+
+    def by_photo(self, values: Sequence[str], kind: str) -> dict[str, str]:
+        """A value for each row, as one for each photo. Empty ones are left out."""
+        found: dict[str, str] = {}
+        for row, (photo, value) in enumerate(zip(self.photos, values, strict=True)):
+            if photo and value and (earlier := found.setdefault(photo, value)) != value:
+                raise ValueError(
+                    f"{self.where(row)}: {photo} has two {kind}, "
+                    f"{quoted(earlier)} and {quoted(value)}"
+                )
+        return found
+
+
+class Joiner:
+    def __init__(
+        self, photos: Sequence[str], split_of: Callable[[str], str | None], options: Options
+    ) -> None:
+        self.split_of, self.options = split_of, options
+        self.names, self.splits = PhotoNames(photos), Counter(map(split_of, photos))
+
+    def join(self, path: Path, name: str) -> Joined | None:
+        """None if the table is about something else."""
+        table = open_table(path)
+        if len(table.header) > MOST_COLUMNS:
+            return None
+        has_header = True
+        if any(map(self._is_photo, table.header)) and hasattr(table, "without_header"):
+            table, has_header = table.without_header(), False
+        ignored = self.options.ignored_in(table.header)
+        wanted = [i for i in range(len(table.header)) if not (i in ignored or table.holds_lists(i))]
+        if not wanted:
+            return None
+        places, columns = text_columns(table, wanted)
+        label = find_column(table.header, self.options.label)
+        candidates = {
+            i: self._candidates(cells, name)
+            for i, cells in columns.items()
+            if i != label and table.header[i].casefold() not in LABELS and self._names_some(cells)
+        }
+        if (key := self._key(table, columns, candidates)) is None:
+            return None
+        check_header(table)
+        joined = Joined(table, name, has_header, key, places, columns, [])
+        for row, found in enumerate(candidates[key]):
+            if len(found) > 1:
+                cell = quoted(columns[key][row])
+                raise ValueError(f"{joined.where(row)}: {cell} could be {' or '.join(found[:2])}")
+            joined.photos.append(found[0] if found else None)
+        return joined
+
+    def _is_photo(self, heading: str) -> bool:
+        """Whether a first row is data. A photo may be called label.png or image.jpg."""
+        usual = heading.isalpha() or not heading
+        return not usual and bool(self.names.named_by(heading))
+
+    def _names_some(self, cells: list[str]) -> bool:
+        return any(map(self.names.named_by, filter(None, cells[:: len(cells) // TRIED_ROWS + 1])))
+
+    def _candidates(self, cells: list[str], table: str) -> list[list[str]]:
+        """Each row's photos. A table that lies in a split, or is named for one, is about that."""
+        found = [self.names.named_by(cell) if cell else [] for cell in cells]
+        *folders, file = table.split("/")
+        own = next(filter(None, map(part_named, [file, *folders[::-1]])), None)
+        torn = any(len(set(map(self.split_of, photos))) > 1 for photos in found)
+        if (split := own or ("train" if torn else None)) and split in self.splits:
+            inside = [[p for p in photos if self.split_of(p) == split] for photos in found]
+            found = inside if any(inside) else found
+        beside = "".join(f"{folder}/" for folder in folders)
+        return [[p for p in photos if p.startswith(beside)] or photos for photos in found]
+
+    def _key(
+        self, table: Table, columns: dict[int, list[str]], found: dict[int, list[list[str]]]
+    ) -> int | None:
+        """File names beat bare numbers, which may name photos by chance; then more beats fewer."""
+        merits, labelled = {}, any(name.casefold() in LABELS for name in table.header)
+        for i, rows in found.items():
+            named = {photos[0] for photos in rows if photos}
+            count, there = len(named), sum(self.splits[s] for s in set(map(self.split_of, named)))
+            by_name = not all(cell.isdecimal() for cell in columns[i] if cell)
+            if by_name:
+                enough = 2 * count >= min(len(set(columns[i])), there) and count > 1
+                enough = enough or count == len(rows)
+            else:
+                enough = 2 * count >= there or (labelled and 2 * count >= len(rows))
+            if count and enough:
+                merits[i] = by_name and 2 * count >= min(len(rows), there), count
+        best = [i for i, merit in merits.items() if merit == max(merits.values())]
+        if rivals := [i for i in best if found[i] != found[best[0]]]:
+            a, b = (table.header[i] or "the unnamed one" for i in (best[0], rivals[0]))
+            raise ValueError(
+                f"in {table.path}, the columns {a} and {b} both name the photos, but differently; "
+                "leave one out with --ignore"
+            )
+        return next(iter(best), None)

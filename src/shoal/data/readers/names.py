@@ -6,20 +6,32 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from shoal.checks import check_choice
+from shoal.text import quoted
 
 PART_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "eval", "dev"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "eval", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# Words that may stand beside a split's in its name, as in train_images or PublicTest.
+FILLERS = {"image", "images", "img", "imgs", "photos", "set", "data", "split", "public", "private"}
 LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "icon\r")
 LABELS = ("label", "labels", "fine_label", "class", "target", "category", "y")
-IDS = re.compile(
-    r"|#|(.*[ _])?id|imageid|idx|index|unnamed: \d+|__index_level_\d+__|file_?(name)?|path"
-)
+SPLIT_COLUMNS = {
+    "split",
+    "splits",
+    "set",
+    "subset",
+    "usage",
+    "partition",
+    "mode",
+    "phase",
+    "dataset",
+}
+TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+IDS = re.compile(r"|#|idx|index|unnamed: \d+|__index_level_\d+__|file_?(name)?|path|no\.")
+ID_WORDS = {"id", "uid", "uuid", "guid"}
 
 
 def is_litter(name: str) -> bool:
@@ -65,6 +77,45 @@ def part_named(name: str) -> str | None:
     return next((PART_WORDS[word] for word in words(name) if word in PART_WORDS), None)
 
 
+def part_called(name: str) -> str | None:
+    """The split that a name is, and does not only mention: test_images, but not test_tube."""
+    return part_named(name) if set(words(name)) <= PART_WORDS.keys() | FILLERS else None
+
+
+def is_id(name: str) -> bool:
+    """Whether a column holds ids by its name alone, as PatientID and id_code do."""
+    said = words(name)
+    return bool(IDS.fullmatch(name.casefold()) or ID_WORDS & {*said[:1], *said[-1:]})
+
+
+def may_be_id(name: str) -> bool:
+    """Whether it does if its values are all different whole numbers. Lipid ends in id too."""
+    last = "".join(words(name)[-1:])
+    return last.endswith("id") or last in ("no", "nr", "num", "number", "index", "idx", "key")
+
+
+def may_give_splits(name: str) -> bool:
+    return bool(SPLIT_COLUMNS & set(words(name)[-1:]) or part_named(name))
+
+
+def splits_in(name: str, values: Sequence[str]) -> list[str] | None:
+    """Each row's split, if a column or an array gives them: as words, or as is_valid does."""
+    distinct, said = set(values), words(name)
+    meaning: dict[str, str | None] = {value: part_called(value) for value in distinct}
+    flagged = part_called(" ".join(word for word in said if word != "is"))
+    if flagged and said[0] == "is" and all(value.lower() in TRUTHS for value in distinct):
+        other = "test" if flagged == "train" else "train"
+        meaning = {value: flagged if TRUTHS[value.lower()] else other for value in distinct}
+    if unclear := sorted(value for value, part in meaning.items() if part is None):
+        if said == ["split"] or (may_give_splits(name) and "train" in meaning.values()):
+            raise ValueError(
+                f"{name} seems to give the splits, but has {quoted(unclear[0])}; write train, "
+                f"val and test, or leave it out with --ignore {name}"
+            )
+        return None
+    return [str(meaning[value]) for value in values]
+
+
 def column_named(header: Sequence[str], name: str, option: str) -> int:
     folded = [column.casefold() for column in header]
     if name not in header and name.casefold() not in folded:
@@ -83,12 +134,8 @@ def label_column(header: Sequence[str], wanted: str | None) -> int | None:
     return folded.index(usual[0]) if usual else None
 
 
-def as_written(labels: Sequence[Any]) -> np.ndarray:
-    """Integers if all are plainly so, as 7 or all as 7.0; otherwise the text: 007 is not 7."""
-    texts = list(map(str, labels))
-    distinct = set(texts)
-    for zeros in ("", r"[.,]0+"):
-        if all(re.fullmatch(f"(0|-?[1-9][0-9]{{0,17}}){zeros}", text) for text in distinct):
-            numbers = {text: int(re.split("[.,]", text)[0]) for text in distinct}
-            return np.array(list(map(numbers.get, texts)))
-    return np.array(texts)
+def find_column(header: Sequence[str], name: str | None) -> int | None:
+    """`column_named`, for a column that may be absent."""
+    if name is None or name.casefold() not in map(str.casefold, header):
+        return None
+    return column_named(header, name, "")

@@ -1,14 +1,16 @@
 """Labelled photos as a data set, in a format that the training photos alone decide."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from shoal.compute.blocks import row_blocks
-from shoal.data.dataset import Dataset, check_size, numbered
+from shoal.data.dataset import PARTS, Dataset, check_size
+from shoal.data.labels import numbered, text_array
 from shoal.data.readers.options import Options
 from shoal.data.rows import Rows
 from shoal.inputs.images import Photo, PhotoFormat, peek
@@ -22,41 +24,46 @@ PEEK = 32  # photos that show the size and the depth of all
 KEPT_BYTES, KEPT_SIDE = 2**28, 64
 
 
-@dataclass
-class Listing:
-    """The photos of one part of a data set."""
+class Entry(NamedTuple):
+    """Every layout of photos becomes a list of these."""
 
-    photos: list[Photo] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
-    labels: list[object] = field(default_factory=list)
-    groups: list[str] = field(default_factory=list)
+    photo: Photo
+    name: str
+    label: Any
+    split: str
+    group: str = ""
 
 
 def read_photos(
-    name: str, parts: Mapping[str, Listing], options: Options, notes: Sequence[str] = ()
+    name: str, entries: Sequence[Entry], options: Options, notes: Sequence[str] = ()
 ) -> Dataset:
     """Every unreadable photo is named at once."""
-    to = options.spec.photo_format if options.spec else _format(parts["train"].photos, options)
-    files = [photo for listed in parts.values() for photo in listed.photos]
-    names = [name for listed in parts.values() for name in listed.names]
-    source, failures = _tried(name, Photos(files, to), options)
+    parts = [part for part in PARTS if any(entry.split == part for entry in entries)]
+    if options.spec and len(parts) > 1:  # nothing else will be scored, or need be decoded
+        entries = [entry._replace(split="train") for entry in entries if entry.split == parts[-1]]
+        parts, notes = ["train"], (*notes, f"Scoring the {parts[-1]} split.")
+    files, names = [entry.photo for entry in entries], [entry.name for entry in entries]
+    if options.spec:
+        photos = Photos(files, options.spec.photo_format)
+    else:
+        photos = _in_format_of(files, [e.photo for e in entries if e.split == "train"], options)
+    source, failures = _tried(name, photos, options)
     if failures:
         bad = listing([f"{names[i]} ({reason})" for i, reason in failures.items()], most=200)
         if not options.skip_bad:
             raise ValueError(f"cannot read {bad}; mend or remove these, or add --skip-bad")
         notes = (*notes, f"Skipped {len(failures):,} unreadable: {bad}.")
 
-    all_labels = {part: np.array(listed.labels) for part, listed in parts.items()}
-    kept, starts, start = {}, {}, 0
-    for part, labels in all_labels.items():
-        kept[part] = np.setdiff1d(np.arange(len(labels)), [i - start for i in failures])
-        starts[part], start = start, start + len(labels)
-    classes, y = numbered(name, {part: all_labels[part][kept[part]] for part in parts})
-    spec = InputSpec(to.shape, to.dtype.name, white=to.white)
-    rows = {p: Rows(source, spec, starts[p] + kept[p], y[p], classes, ids=names) for p in parts}
+    kept = {
+        part: [i for i, entry in enumerate(entries) if entry.split == part and i not in failures]
+        for part in parts
+    }
+    classes, y = numbered(name, {part: [entries[i].label for i in kept[part]] for part in parts})
+    spec = _spec_of(source)
+    rows = {p: Rows(source, spec, np.array(kept[p], int), y[p], classes, ids=names) for p in parts}
     data = Dataset(name, rows, tuple(notes))
-    if parts["train"].groups:
-        data = data.with_groups(np.array(parts["train"].groups)[kept["train"]])
+    if any(groups := [entries[i].group for i in kept["train"]]):
+        data = data.with_groups(text_array(groups))
     return data if options.spec else _grey_if_training_is(data)
 
 
@@ -65,9 +72,9 @@ def in_format_of_training(data: Dataset, options: Options) -> Dataset:
     train = data.rows["train"]
     if not isinstance(source := train.source, Photos):
         return data
-    to = _format([source.files[i] for i in train.index.tolist()], options)
-    if replace(to, grey=source.format.grey) != source.format:
-        source, failures = _tried(data.name, Photos(source.files, to), options)
+    wanted = _in_format_of(source.files, [source.files[i] for i in train.index.tolist()], options)
+    if replace(wanted.format, grey=source.format.grey) != source.format:
+        source, failures = _tried(data.name, wanted, options)
         used = {i: rows.name(n) for rows in data.rows.values() for n, i in enumerate(rows.index)}
         if bad := [f"{used[i]} ({reason})" for i, reason in failures.items() if i in used]:
             raise ValueError(f"cannot read {listing(bad, 200)}; mend or remove these")
@@ -75,27 +82,30 @@ def in_format_of_training(data: Dataset, options: Options) -> Dataset:
     return _grey_if_training_is(data)
 
 
-def _format(photos: Sequence[Photo], options: Options) -> PhotoFormat:
-    """Photos keep their size if they seem to share a small one, and their levels if most are deep.
-
-    16-bit photos that span much of their range lose nothing that matters as a viewer shows them.
-    """
+def _in_format_of(files: Sequence[Photo], training: Sequence[Photo], options: Options) -> Photos:
+    """Photos keep their size if the `training` ones seem to share a small one."""
     small, seen = 2 * options.default_size, []
-    for photo in photos[:: len(photos) // PEEK + 1]:
+    for photo in training[:: len(training) // PEEK + 1]:
         with suppress(Exception):  # it is reported with the others
             seen.append(peek(photo, small))
     sizes = {size for size, _ in seen}
-    if options.size or len(sizes) != 1 or max(min(sizes)) > small:
-        sizes = {(options.size or options.default_size,) * 2}
-    ranges = [extremes for _, extremes in seen if extremes is not None]
-    if 2 * len(ranges) <= len(seen):
-        return PhotoFormat(sizes.pop())
+    own = min(sizes) if len(sizes) == 1 and max(min(sizes)) <= small else None
+    size = (options.size, options.size) if options.size else own or (options.default_size,) * 2
+    to = _with_depth(PhotoFormat(size), [extremes for _, extremes in seen])
+    return Photos(files, to)
+
+
+def _with_depth(to: PhotoFormat, extremes: list[np.ndarray | None]) -> PhotoFormat:
+    """Photos keep their levels if most are deep, unless they span much of 16 bits."""
+    ranges = [each for each in extremes if each is not None]
+    if 2 * len(ranges) <= len(extremes):
+        return to
     low, high = np.min(ranges), np.max(ranges)
-    in_16_bits = low >= 0 and high <= 65535 and all(r.dtype.kind == "i" for r in ranges)
-    if in_16_bits and high - low > 2**15:
-        return PhotoFormat(sizes.pop())
+    in_16_bits = low >= 0 and high <= 65535 and all(each.dtype.kind == "i" for each in ranges)
+    if in_16_bits and high - low > 2**15:  # as a viewer shows them, they lose nothing that matters
+        return to
     white = next((float(white) for white in WHITES if low >= 0 and high <= white), None)
-    return PhotoFormat(sizes.pop(), grey=True, deep=True, white=white)
+    return replace(to, grey=True, deep=True, white=white)
 
 
 def _tried(name: str, photos: Photos, options: Options) -> tuple[Photos, Failures]:
@@ -127,10 +137,16 @@ def _grey_if_training_is(data: Dataset) -> Dataset:
         colour = source.pixels.reshape(len(source), -1, 3)
         parts = row_blocks(*source.shape)
         pixels = np.vstack([np.asarray(Image.fromarray(colour[p]).convert("L")) for p in parts])
-    return _with_source(data, Photos(source.files, replace(source.format, grey=True), pixels))
+    return _with_source(
+        data, replace(source, format=replace(source.format, grey=True), pixels=pixels)
+    )
+
+
+def _spec_of(source: Photos) -> InputSpec:
+    return InputSpec(source.format.shape, source.dtype.name, white=source.format.white)
 
 
 def _with_source(data: Dataset, source: Photos) -> Dataset:
-    spec = InputSpec(source.format.shape, source.dtype.name, white=source.format.white)
+    spec = _spec_of(source)
     rows = {p: replace(r, source=source, spec=spec, digests=None) for p, r in data.rows.items()}
     return replace(data, rows=rows | {"train": rows["train"].with_own_spec()})

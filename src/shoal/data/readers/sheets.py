@@ -1,77 +1,127 @@
-"""CSV files as spreadsheets save them: the separator, the header and the rows."""
+"""Finding the separator and the header of a CSV file, or of what can be written as one."""
 
 import csv
+import io
+import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from shoal.data.readers.cells import Block
+from shoal.data.readers.delimited import Opener, Sheet, text_errors
+from shoal.data.readers.table import WORKBOOKS
+from shoal.inputs.images import SUFFIXES as PHOTO_SUFFIXES
+from shoal.text import quoted
 
-SUFFIXES = (".csv", ".tsv")
 SEPARATORS = "\t;|,"  # the comma is last, since the others may come with decimal commas
 HEAD = 50  # lines that show the layout
-NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
+_PHOTO = "|".join(map(re.escape, sorted(PHOTO_SUFFIXES)))
+PATH_AND_LABEL = re.compile(rf"(.+?(?:{_PHOTO}))(?:\s+(.*))?|(\S+)\s*(.*)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Sheet:
-    path: Path
-    separator: str
-    header: list[str]
-    blocks: Iterator["Block"]
+def open_sheet(path: Path) -> Sheet:
+    suffix, opener = path.suffix.lower(), partial(path.open, encoding="utf-8-sig")
+    with text_errors(path):
+        if suffix in WORKBOOKS:
+            return _workbook(path)
+        if suffix == ".jsonl":
+            with opener() as file:
+                return _of_rows(path, _json_rows(path, file), first_line=0)
+        sheet = _sheet(path, opener, SEPARATORS)
+        if suffix in (".txt", ".lst") and len(sheet.header) == 1:
+            with opener() as file:
+                return _of_rows(path, map(_path_and_label, file))
+        return sheet
 
 
-@contextmanager
-def open_sheet(path: Path) -> Iterator[Sheet]:
-    """Title rows above the header, and empty rows anywhere, are passed over."""
-    from shoal.data.readers.cells import read_blocks  # Arrow is slow to import
-
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        try:
-            head = list(islice(file, HEAD))
-            separator, width = _layout(head)
-            lines = chain(head, file)
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            header = _header(path, reader, width)
-            blocks = read_blocks(path, lines, reader.line_num, separator, len(header))
-            yield Sheet(path, separator, header, blocks)
-        except UnicodeDecodeError as error:
-            raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-        except csv.Error as error:
-            raise ValueError(
-                f"{path} is not a CSV file ({error}); is a quote left open?"
-            ) from error
-
-
-def _header(path: Path, rows: Iterator[list[str]], width: int) -> list[str]:
-    least = max(width - 1, min(width, 2))  # an index column's heading is empty
-    header = [cell.strip() for cell in next((row for row in rows if _filled(row) >= least), [])]
-    if not header or not width:
-        raise ValueError(f"{path} is empty")
-    while not header[-1]:
-        header.pop()
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        numbers = all(map(NUMBER.fullmatch, twice))
-        cause = "no header row; add one" if numbers else f"two columns named {twice[0]}"
-        raise ValueError(f"{path} has {cause}")
-    return header
+def _sheet(path: Path, opener: Opener, separators: str, first_line: int = 1) -> Sheet:
+    """Title rows above the header are passed over."""
+    with opener() as file:
+        head = list(islice(file, HEAD))
+    separator, width = _layout(head, separators)
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    least, above = max(width - 1, min(width, 2), 1), 0  # an index column's heading is empty
+    for row in reader:
+        if _filled(row) >= least:
+            header, lines = [cell.strip() for cell in row], reader.line_num
+            while not header[-1]:
+                header.pop()
+            examples = [cells for cells in reader if _filled(cells)]
+            return Sheet(path, opener, separator, header, examples, above, lines, first_line)
+        above = reader.line_num
+    raise ValueError(f"{path} is empty")
 
 
 def _filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _layout(head: list[str]) -> tuple[str, int]:
+def _separates(separator: str, head: list[str]) -> bool:
+    """Whether it is more than a stray character. Trying one on very long lines would fail."""
+    return all(separator in line for line in head if len(line) > csv.field_size_limit())
+
+
+def _layout(head: list[str], separators: str) -> tuple[str, int]:
     """The separator, and the usual number of filled cells in a row."""
-    for separator in SEPARATORS:
+    for separator in separators:
+        if separator != separators[-1] and not _separates(separator, head):
+            continue
         counts = [n for row in csv.reader(head, delimiter=separator) if (n := _filled(row))]
         width = max(counts, key=lambda n: (counts.count(n), n), default=0)
         if width > 1:
             break
     return separator, width
+
+
+def _of_rows(path: Path, rows: Iterable[Sequence[Any]], first_line: int = 1) -> Sheet:
+    """A line for each row, so that messages name the right one."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return _sheet(path, partial(io.StringIO, text.getvalue()), ",", first_line)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return "" if value is None else " ".join(str(value).splitlines())
+
+
+def _workbook(path: Path) -> Sheet:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = (book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names)
+            filled = [sheet for sheet in sheets if sheet.height]
+            if not filled:
+                raise ValueError(f"{path} is empty")
+            largest = max(filled, key=lambda sheet: sheet.height * sheet.width)
+            sheet = _of_rows(path, largest.to_python(skip_empty_area=False))
+    except CalamineError as error:
+        raise ValueError(f"{path} is cut short, has a password, or is not a workbook") from error
+    sheet.place_word = "row"
+    if len(filled) > 1:
+        sheet.remarks.append(
+            f"Of {path.name}, only the largest sheet is read: {quoted(largest.name)}."
+        )
+    return sheet
+
+
+def _json_rows(path: Path, lines: Iterable[str]) -> list[list[Any]]:
+    """A header, and then a row for each line."""
+    records = []
+    for number, line in enumerate(lines, 1):
+        try:
+            records.append(dict(json.loads(line) if line.strip() else {}))
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path}, line {number} is not a JSON object") from error
+    header = list({key: None for record in records for key in record})
+    return [header, *([record.get(key) for key in header] for record in records)]
+
+
+def _path_and_label(line: str) -> list[str]:
+    """Either may hold spaces, if the path ends as a photo's does."""
+    match = PATH_AND_LABEL.fullmatch(line.strip())
+    return [match[1] or match[3], match[2] or match[4] or ""] if match else []

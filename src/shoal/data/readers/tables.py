@@ -1,128 +1,189 @@
-"""Tables with a column for each feature, as chunks of rows and as a data set."""
+"""Tables with a column for each feature, as a data set."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shoal.data.dataset import Dataset, from_labels
-from shoal.data.readers import sheets
-from shoal.data.readers.chunks import Chunk, Roles
-from shoal.data.readers.names import as_written, part_named
+from shoal.data.dataset import Dataset
+from shoal.data.labels import as_written, numbered, text_array
+from shoal.data.readers.names import find_column, splits_in
 from shoal.data.readers.options import Options
-from shoal.data.readers.photos import Listing, read_photos
+from shoal.data.readers.photos import Entry, read_photos
+from shoal.data.readers.roles import Roles, id_columns, left_out_text, roles_in
+from shoal.data.readers.table import UNLABELLED, Block, Table, open_table
+from shoal.data.rows import Rows
+from shoal.inputs.spec import InputSpec
 from shoal.text import listing
 
-SUFFIXES = (*sheets.SUFFIXES, ".parquet")
 TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
-COUNTING_ROWS = 20  # above which a column that counts up by one is taken for row numbers
 
 
-def read_chunks(path: Path, options: Options) -> Iterator[Chunk]:
-    if path.suffix.lower() != ".parquet":
-        return _csv(path, options)
-    from shoal.data.readers.parquet import read_parquet  # Arrow is slow to import
+@dataclass
+class _Records:
+    """The rows of all the files, in their order."""
 
-    return read_parquet(path, options)
+    inputs: list[Any] = field(default_factory=list)  # in blocks
+    names: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    parts: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
+    notes: list[str] = field(default_factory=list)
 
 
-def read_tables(name: str, paths: Sequence[Path], options: Options) -> Dataset:
-    """One table, or several whose names say which split they hold."""
-    files = defaultdict(list)
-    for path in paths:
-        files[part_named(path.stem) if len(paths) > 1 else "train"].append(path)
-    if "train" not in files:
-        found = listing([path.name for path in paths])
-        raise ValueError(f"{name} holds {found}; give one table, or name them train and test")
-    notes = [f"Skipped {path.name}, which names no split." for path in files.pop(None, [])]
-    chunks: dict[str, list[Chunk]] = {}
-    for part in sorted(map(str, files), key=lambda part: part != "train"):
-        read = [chunk for path in files[part] for chunk in read_chunks(path, options)]
-        if read and read[0].labels:
-            chunks[part], roles = read, read[0].roles
-            options = replace(options, columns=tuple(roles.header[i] for i in roles.features))
-        elif part == "train":
-            if not read:
-                raise ValueError(f"{files[part][0]} has no rows")
-            raise ValueError(
-                f"{files[part][0]} has no label column among {listing(read[0].roles.header)}; "
-                "name it with --label, or add a header row if there is none"
-            )
+def named_blocks(table: Table, roles: Roles, skip_bad: bool) -> Iterator[tuple[list[str], Block]]:
+    """With each row's id, or else its file and place."""
+    file = _shown(table.path)
+    for block in table.blocks(roles.features, roles.text, allow_empty=skip_bad):
+        if roles.name is None:
+            yield [f"{file}:{place}" for place in block.places.tolist()], block
         else:
-            notes.append(f"Skipped {files[part][0].name}, which has no labels.")
-    return _assemble(name, chunks, options, notes)
+            yield block.text[roles.name], block
 
 
-def _assemble(
-    name: str, chunks: dict[str, list[Chunk]], options: Options, notes: list[str]
-) -> Dataset:
-    def joined(part: str, field: str) -> list[Any]:
-        return list(chain.from_iterable(getattr(chunk, field) for chunk in chunks[part]))
+def read_tables(name: str, files: Sequence[tuple[Path, str]], options: Options) -> Dataset:
+    """From each file and the split that it holds, those of train first."""
+    first = open_table(files[0][0])
+    options.check_ignored(first.header)
+    roles = roles_in(first, options)
+    if roles.label is None:
+        raise ValueError(
+            f"{first.path} has no label column among {listing(first.header)}; "
+            "name it with --label, or add a header row if there is none"
+        )
+    label, columns = first.header[roles.label], [first.header[i] for i in roles.features]
+    records = _Records()
+    _add(records, first, roles, files[0][1], options)
+    for path, part in files[1:]:
+        table = open_table(path)
+        if find_column(table.header, label) is None and part != "train":
+            records.notes.append(f"Skipped {path.name}, which has no labels.")
+            continue
+        group = options.group if part == "train" else None
+        alike = replace(options, label=label, group=group, columns=tuple(columns))
+        _add(records, table, roles_in(table, alike), part, options)
+    rows_of = {p: rows for p, found in records.parts.items() if len(rows := np.concatenate(found))}
+    if not rows_of:
+        raise ValueError(f"{first.path} has no rows")
+    if "train" not in rows_of:  # a table that holds only its test split, say
+        rows_of["train"] = rows_of.pop(min(rows_of))
 
-    labels = {part: as_written(joined(part, "labels")) for part in chunks}
-    if len({y.dtype.kind for y in labels.values()}) > 1:
-        labels = {part: np.array(joined(part, "labels"), str) for part in chunks}
-    for part, y in labels.items():
-        if part != "train" and not np.isin(y, labels["train"]).any():
-            found = listing(np.unique(y).tolist())
+    left_out = dict(roles.left_out)
+    if isinstance(records.inputs[0], list):
+        data = _photos(name, records, rows_of, options)
+    else:
+        X = _joined(first.path, records.inputs)
+        if X.shape[1] != len(columns):  # vectors, whose values have no names
+            columns = []
+        elif not options.spec and (ids := id_columns(X, rows_of["train"], columns)).any():
+            left_out |= {roles.features[i]: "ids" for i in np.flatnonzero(ids)}
+            X, columns = np.ascontiguousarray(X[:, ~ids]), np.array(columns, object)[~ids].tolist()
+        data = _numbers(name, X, tuple(columns), records, rows_of, options)
+    said = [*first.remarks, f"Labels: the column {label} of {first.path.name}."]
+    if roles.split is not None:
+        said.append(f"Splits: the column {first.header[roles.split]}.")
+    elif len(rows_of) > 1:
+        said.append(f"Splits: the files {listing([_shown(path) for path, _ in files])}.")
+    return data.saying(*said, *left_out_text(first.header, left_out))
+
+
+def _add(records: _Records, table: Table, roles: Roles, part: str, options: Options) -> None:
+    """A split without any labels is passed over. In one that has some, each row needs one."""
+    assert roles.label is not None
+    start, complete, places = len(records.names), [], []
+    splits: list[str] = []
+    for names, block in named_blocks(table, roles, options.skip_bad):
+        records.inputs.append(block.inputs)
+        records.names += names
+        records.labels += block.text[roles.label]
+        records.groups += [""] * len(names) if roles.group is None else block.text[roles.group]
+        splits += [] if roles.split is None else block.text[roles.split]
+        places.append(block.places)
+        complete.append(np.ones(len(names), bool))
+        if options.skip_bad and isinstance(block.inputs, np.ndarray):
+            complete[-1] = np.isfinite(block.inputs).all(axis=1)
+    if not places:
+        return
+    where, labels = np.concatenate(places), np.array(records.labels[start:], object)
+    if labels[-1].casefold().rstrip(":") in TOTALS and np.sum(labels == labels[-1]) == 1:
+        raise ValueError(
+            f"{table.path}, {table.place_word} {where[-1]} is a row of totals; remove it"
+        )
+    parts = np.full(len(labels), part, "U5")
+    if roles.split is not None and part == "train":
+        parts[:] = splits_in(table.header[roles.split], splits)
+    empty, unknown, usable = labels == "", labels == UNLABELLED, np.concatenate(complete)
+    for part in np.unique(parts).tolist():
+        here = parts == part
+        if part != "train" and np.all((empty | unknown)[here]):
+            records.notes.append(f"Skipped {part} in {table.path.name}, which has no labels.")
+            continue
+        if np.any(empty & here) and not options.skip_bad:
             raise ValueError(
-                f"{name}: {part} has classes that train lacks: {found}; write them alike"
+                f"{table.path}, {table.place_word} {where[np.argmax(empty & here)]} has no label; "
+                "mend it, or drop such rows with --skip-bad"
             )
-    first = chunks["train"][0]
-    if isinstance(first.inputs, list):
-        parts = {
-            p: Listing(joined(p, "inputs"), joined(p, "names"), y.tolist(), joined(p, "groups"))
-            for p, y in labels.items()
-        }
-        return read_photos(name, parts, options, notes)
-    X = {part: np.concatenate([chunk.inputs for chunk in chunks[part]]) for part in chunks}
-    columns = np.array(options.columns if len(options.columns) == X["train"].shape[1] else (), str)
-    ignored = first.roles.unused
-    if len(columns) > 1 and not options.spec and (counts := _row_numbers(X["train"])).any():
-        ignored, columns = ignored + columns[counts].tolist(), columns[~counts]
-        X = {part: np.ascontiguousarray(rows[:, ~counts]) for part, rows in X.items()}
-    if ignored:
-        notes.append(f"Columns that are not features: {listing(ignored)}.")
-    data = from_labels(name, {part: (X[part], labels[part]) for part in chunks})
-    spec = replace(data.spec, columns=tuple(columns.tolist()))
-    rows = {part: replace(rows, ids=joined(part, "names")) for part, rows in data.rows.items()}
-    groups = np.array(joined("train", "groups")) if options.group else None
-    rows["train"] = replace(rows["train"], spec=spec, groups=groups)
-    return Dataset(name, rows, tuple(notes))
+        kept = here & usable & ~empty & ~unknown
+        records.parts[part].append(start + np.flatnonzero(kept))
+        if skipped := where[here & ~kept].tolist():
+            records.notes.append(
+                f"Skipped {len(skipped):,} rows of {table.path.name} that lack a value or a label: "
+                f"{table.place_word} {listing(skipped)}."
+            )
 
 
-def _row_numbers(X: np.ndarray) -> np.ndarray:
-    """Whether each column only counts the rows, whatever its name."""
-    counts = np.all(np.diff(X[:COUNTING_ROWS], axis=0) == 1, axis=0) & (len(X) > COUNTING_ROWS)
-    counts[counts] = np.all(np.diff(X[:, counts], axis=0) == 1, axis=0)
-    return counts
+def _joined(path: Path, blocks: list[np.ndarray]) -> np.ndarray:
+    if len({block.shape[1:] for block in blocks}) > 1 or blocks[0].ndim != 2:
+        raise ValueError(f"{path} has vectors that are not numbers of one length")
+    return np.concatenate(blocks)
 
 
-def _csv(path: Path, options: Options) -> Iterator[Chunk]:
-    from shoal.data.readers.decimals import Numbers
+def _labels(
+    name: str, records: _Records, rows_of: dict[str, np.ndarray], options: Options
+) -> dict[str, Sequence[Any]]:
+    labels: Any = {p: [records.labels[i] for i in rows.tolist()] for p, rows in rows_of.items()}
+    labels = labels if options.text_labels else as_written(labels)
+    for part, found in labels.items():
+        if not options.spec and set(found).isdisjoint(labels["train"]):
+            raise ValueError(
+                f"{name}: {part} has classes that train lacks: {listing(sorted(set(found)))}; "
+                "write them alike"
+            )
+    return labels
 
-    with sheets.open_sheet(path) as sheet:
-        numbered = sheet.header == [str(i) for i in range(len(sheet.header))]
-        if all(map(sheets.NUMBER.fullmatch, sheet.header)) and not numbered:
-            raise ValueError(f"{path} has no header row; add one that names the columns")
-        roles = Roles.of(path, sheet.header, options)
-        if roles.label is None and not (options.spec or options.columns):
-            yield Chunk(roles, np.empty(0), [], [], [])  # its other columns need not be numbers
-            return
-        numbers, seen, last = Numbers(sheet, roles.features), Counter[str](), None
-        file = path.name
-        for block in sheet.blocks:
-            X, labels, lines = numbers(block), block.text(roles.label), block.lines.tolist()
-            if options.labelled and labels:
-                if "" in labels:
-                    raise ValueError(f"{path}, line {lines[labels.index('')]} has no label")
-                seen.update(labels)
-                last = lines[-1], labels[-1]
-            names = block.text(roles.name) or [f"{file}:{line}" for line in lines]
-            yield Chunk(roles, X, names, labels, block.text(roles.group))
-        if last and last[1].casefold().rstrip(":") in TOTALS and seen[last[1]] == 1:
-            raise ValueError(f"{path}, line {last[0]} is a row of totals; remove it")
+
+def _numbers(
+    name: str,
+    X: np.ndarray,
+    columns: tuple[str, ...],
+    records: _Records,
+    rows_of: dict[str, np.ndarray],
+    options: Options,
+) -> Dataset:
+    classes, y = numbered(name, _labels(name, records, rows_of, options))
+    spec = InputSpec(X.shape[1:], columns=columns)
+    rows = {
+        p: Rows(X, spec, index, y[p], classes, ids=records.names) for p, index in rows_of.items()
+    }
+    groups = text_array(records.groups)[rows_of["train"]] if options.group else None
+    rows["train"] = replace(rows["train"], groups=groups).with_own_spec()
+    return Dataset(name, rows, tuple(records.notes))
+
+
+def _photos(
+    name: str, records: _Records, rows_of: dict[str, np.ndarray], options: Options
+) -> Dataset:
+    photos, entries = [photo for block in records.inputs for photo in block], []
+    for part, labels in _labels(name, records, rows_of, options).items():
+        for i, label in zip(rows_of[part].tolist(), labels, strict=True):
+            shown = photos[i] if isinstance(photos[i], str) else records.names[i]
+            entries.append(Entry(photos[i], shown, label, part, records.groups[i]))
+    return read_photos(name, entries, options, records.notes)
+
+
+def _shown(path: Path) -> str:
+    """A shard's name, such as 0000.parquet, says little without its folder's."""
+    return f"{path.parent.name}/{path.name}" if path.stem.isdecimal() else path.name

@@ -1,0 +1,101 @@
+"""Which rows are copies of one another, and so must stay on one side of a split."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shoal.compute.blocks import row_blocks
+from shoal.compute.threads import map_threads
+from shoal.data.digests import value_digests
+from shoal.data.near_copies import near_pairs, thumbnails
+from shoal.data.rows import Rows
+
+DISTINCT_FROM = 48  # features; so many are not all equal by chance
+BY_CHANCE = 0.05  # equal partners that a row may expect, if equality is to mean anything
+LEAST_SIDE = 8  # of images that can be told apart by their thumbnails
+FEW_COPIES = 4
+
+
+def equality_is_ordinary(rows: Rows) -> bool:
+    """Whether the columns have so few distinct values that different things give equal rows."""
+    if rows.shape[1] >= DISTINCT_FROM:
+        return False
+    some = rows[:: len(rows) // 4000 + 1]
+    shares = (np.unique_counts(column).counts / len(some) for column in some.T)
+    return bool(len(rows) * np.prod([np.sum(share**2) for share in shares]) > BY_CHANCE)
+
+
+def find_copies(parts: Sequence[Rows]) -> tuple[list[Rows], np.ndarray, np.ndarray]:
+    """The parts with their digests; and the pairs (n, 2) of equal rows, and of near copies.
+
+    Rows are numbered through all the parts in turn. Each is read once.
+    """
+    spec = parts[0].spec
+    images = spec.is_image and min(spec.shape[:2]) >= LEAST_SIDE
+    hashed, thumbs = [], []
+    for rows in parts:
+
+        def look_at(part: slice, rows: Rows = rows) -> tuple[np.ndarray, np.ndarray | None]:
+            x = rows[part]
+            return value_digests(x), thumbnails(
+                x.reshape(-1, *spec.image_shape)
+            ) if images else None
+
+        found = map_threads(look_at, row_blocks(*rows.shape))
+        hashed.append(replace(rows, digests=np.concatenate([digests for digests, _ in found])))
+        thumbs += [some for _, some in found if some is not None]
+    unique = np.unique_all(np.concatenate([rows.hashes() for rows in hashed]))
+    equal = near = np.empty((0, 2), np.intp)
+    first = unique.indices[unique.inverse_indices]
+    if len(later := np.flatnonzero(first != np.arange(len(first)))):
+        equal = equal if equality_is_ordinary(parts[0]) else np.column_stack([first[later], later])
+    if images:
+        distinct = np.sort(unique.indices)
+        every = np.concatenate(thumbs)
+        near = distinct[near_pairs(every[distinct] if len(later) else every)]
+    return hashed, equal, near
+
+
+def with_copies(rows: Rows) -> Rows:
+    """For rows that no reader has looked over."""
+    if rows.copies is not None:
+        return rows
+    (rows,), equal, near = find_copies([rows])
+    return replace(rows, copies=copy_groups(rows.labels, equal, near)[0])
+
+
+def copy_groups(labels: np.ndarray, equal: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, int]:
+    """For each row the first of its copies; and how many look alike but are not kept together.
+
+    What makes up most of a class cannot be kept on one side, or the class could not be tested.
+    """
+    count, left_apart = len(labels), 0
+    equal, near = (pairs[pairs.max(axis=1, initial=0) < count] for pairs in (equal, near))
+    for with_near in (True, False):
+        first = first_linked(count, np.vstack([equal, near]))
+        size = np.bincount(first)[first]
+        too_many = (size > FEW_COPIES) & (size > np.bincount(labels)[labels[first]] / 2)
+        if not too_many.any():
+            return first, left_apart
+        left_apart = max(left_apart, int(too_many.sum()))
+        near = near[~too_many[near[:, 0]]]
+        equal = equal if with_near else equal[~too_many[equal[:, 0]]]
+    return first_linked(count, np.vstack([equal, near])), left_apart
+
+
+def first_linked(count: int, pairs: np.ndarray) -> np.ndarray:
+    """For each of `count` rows, the first that a chain of `pairs` leads to."""
+    if not len(pairs):
+        return np.arange(count)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
+    return first_equal(connected_components(links, directed=False)[1])
+
+
+def first_equal(values: np.ndarray) -> np.ndarray:
+    """For each value, the position of the first that equals it."""
+    unique = np.unique_all(values)
+    return unique.indices[unique.inverse_indices]
