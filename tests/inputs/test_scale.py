@@ -82,7 +82,22 @@ def test_other_types_noise_and_a_whole_night_of_photos_are_taken():
     knn, noise = KNNClassifier(1).fit(X, y), np.random.default_rng(0).normal(0, 25, X.shape)
     for same in (X.astype(np.float16), X.astype(int), X.tolist(), X + noise):
         assert knn.score(same, y) == 1
-    assert len(knn.predict(X // 40)) == 60
+    assert len(knn.predict(X // 40)) == len(knn.predict(X * 0.05)) == 60
+    assert len(KNNClassifier().fit(X / 255, y).predict(X // 16 / 255)) == 60
+
+
+def test_one_sound_image_does_not_hide_others_on_another_scale():
+    with pytest.raises(ValueError, match="scale them alike"):
+        KNNClassifier().fit(X, y).predict(np.concatenate([X[:9], X[:1] / 255]))
+    with pytest.raises(ValueError, match="scale them alike"):
+        KNNClassifier().fit(X / 255, y).predict(np.concatenate([X[:9] / 255, X[:1]]))
+
+
+def test_narrow_ranges_far_apart_are_refused_both_ways():
+    narrow, twelve = 30_000 + X.astype(np.uint16), 16 * X.astype(np.uint16)
+    for trained, later in ((narrow, twelve), (twelve, narrow)):
+        with pytest.raises(ValueError, match="scale them alike"):
+            KNNClassifier().fit(trained, y).predict(later[:1])
 
 
 def test_rows_of_a_table_may_lie_anywhere():

@@ -63,7 +63,7 @@ def test_a_runs_folder_loads_and_takes_a_photos_bytes(shoal):
     photo(COLOURS["blue"], size=(50, 70)).save(file := io.BytesIO(), "JPEG")
     content = file.getvalue()
     for loaded in (load_model("run"), load_predictor("run")):
-        assert loaded.predict(content).tolist() == ["blue"]
+        assert loaded.predict(content) == loaded.predict(io.BytesIO(content)) == ["blue"]
         assert loaded.predict([content, bytearray(content), "photos/red/1.png"])[1:].tolist() == [
             "blue",
             "red",

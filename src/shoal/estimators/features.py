@@ -18,6 +18,8 @@ from shoal.features.hog import FittedHOG
 from shoal.features.patches import learn_patches
 from shoal.features.pretrained import DEFAULT_BACKBONE, learn_pretrained
 
+MOST_FILTERS = 2**13
+
 
 class ImageFeatures(Transformer):
     """Turns grey or colour images into float32 rows."""
@@ -109,6 +111,8 @@ class Patches(ImageFeatures):
             check_count(name, getattr(self, name))
         check_device(self.device)
         check_seed(self.random_state)
+        if self.n_filters > MOST_FILTERS:
+            raise ValueError(f"n_filters={self.n_filters}, but the limit is {MOST_FILTERS:,}")
         if self.n_filters % 2:
             raise ValueError(
                 f"n_filters={self.n_filters}; they come in pairs, so use an even number"

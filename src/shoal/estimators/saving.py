@@ -28,6 +28,7 @@ class Convertible(Protocol):
 
 def save_model(model: Model | Classifier | Convertible, path: str | os.PathLike[str]) -> None:
     """Write a fitted model or classifier. An earlier file is replaced whole, or not at all."""
+    model = getattr(model, "best_estimator_", model)  # of a Sweep
     model = Model.around(model.to_model() if isinstance(model, Convertible) else model)
     write_model(model.predictor(), _described(model), path)
 

@@ -44,7 +44,7 @@ class Levels:
         return self.low == 0 and (self.high == 1 or (self.whole and 127 < self.high <= 255))
 
     def __str__(self) -> str:
-        return f"{self.low:.4g} to {self.high:.4g}"
+        return f"{self.low:,.5g} to {self.high:,.5g}"
 
 
 def on_another_scale(sample: np.ndarray, trained: Levels, ceiling: float, many: bool) -> bool:
@@ -58,17 +58,33 @@ def on_another_scale(sample: np.ndarray, trained: Levels, ceiling: float, many: 
     sizes = np.abs(sample, dtype=np.float32)
     in_bytes = sample.dtype == np.uint8
 
-    too_large = np.median(sizes.max(axis=1)) > ceiling
-    too_few_bits = in_bytes and trained.high > 2 * 255
-    # A dark photo has small whole numbers. Small fractions come from a division.
-    tiny = given.reach <= 1 or (given.low < 0 and given.reach < reach / 50)
-    divided = reach >= DIMMEST_BYTES and tiny and not given.whole
-    all_faint = many and not in_bytes and given.reach < reach / 10
+    # One hot pixel says nothing, unless most rows have one.
+    too_large = np.median(sizes.max(axis=1)) > ceiling or np.any(
+        np.mean(sizes > ceiling, axis=1) > 0.5
+    )
+    too_small = _divided(sample, sizes, trained) or (
+        many and not in_bytes and given.reach < reach / 200
+    )
+    if trained.high > 2 * 255:  # deep images
+        fills_fewer_bits = any(0.9 * white <= given.high <= white < reach / 3 for white in WHITES)
+        far_below = given.high < trained.low - 4 * (trained.high - trained.low)
+        too_small = too_small or in_bytes or far_below or (many and fills_fewer_bits)
     if trained.low < -0.2 * reach:  # the training images were centred
         raw = in_bytes or many or (given.whole and not trained.whole and given.low < given.high)
         moved = given.low >= 0 and raw
     else:  # noise makes a few values negative, and centring makes half of them so
         share_below = sizes.sum(where=sample < 0, dtype=np.float64) / sizes.sum(dtype=np.float64)
         depth = (min(trained.low, 0) - given.low) / reach
-        moved = (depth > 0.1 and share_below > 0.4) or (depth > 0.75 and share_below > 0.05)
-    return bool(too_large or too_few_bits or divided or all_faint or moved)
+        moved = (depth > 0.02 and share_below > 0.4) or (depth > 0.75 and share_below > 0.05)
+    return bool(too_large or too_small or moved)
+
+
+def _divided(sample: np.ndarray, sizes: np.ndarray, trained: Levels) -> bool:
+    """A dark photo has small whole numbers. Small fractions come from a division."""
+    if sample.dtype.kind != "f" or trained.reach < DIMMEST_BYTES / 2:
+        return False
+    reach, signed = sizes.max(axis=1), sample.min(axis=1) < 0
+    tiny = (reach <= 1) | (signed & (reach < trained.reach / 50))
+    divided = np.any(sample[tiny] != np.rint(sample[tiny]), axis=1).sum()
+    # Among images that were never whole numbers, a faint one is no surprise.
+    return bool(divided > (0 if trained.whole else len(sample) / 2))

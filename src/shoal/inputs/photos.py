@@ -62,14 +62,25 @@ class Photos:
 
 
 def as_photos(X: Any) -> list[Photo] | None:
-    """X as a list, if it is a path, a file's bytes or a Pillow image, or a collection of them."""
-    kinds = (str, os.PathLike, bytes, bytearray, Image.Image)
-    if isinstance(X, kinds):
+    """X as a list, if it is a photo or a collection of them: paths, bytes, files or images."""
+    if _is_photo(X):
         X = [X]
     if not (isinstance(X, list | tuple | Iterator) or getattr(X, "ndim", None) == 1):
         return None
-    items = [bytes(item) if isinstance(item, bytearray) else item for item in X]
-    return items if items and isinstance(items[0], kinds) else None
+    items = list(X)
+    return list(map(_content, items)) if items and _is_photo(items[0]) else None
+
+
+def _is_photo(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike | bytes | bytearray | Image.Image) or hasattr(
+        item, "read"
+    )
+
+
+def _content(item: Any) -> Photo:
+    if hasattr(item, "read"):
+        return item.read()
+    return bytes(item) if isinstance(item, bytearray) else item
 
 
 def decode_together(

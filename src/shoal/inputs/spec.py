@@ -91,8 +91,9 @@ class InputSpec:
         """Images may come flat. Channels-first ones have the right length, and are refused."""
         given, expected = ([size for size in s if size != 1] for s in (shape, self.shape))
         if len(given) > 1 and len(expected) > 1 and given != expected:
+            hint = "; for one image, give X[None]" if shape == self.shape[1:] else ""
             raise ValueError(
-                f"the images have shape {shape}, but those in training had {self.shape}"
+                f"the images have shape {shape}, but those in training had {self.shape}{hint}"
             )
         if math.prod(shape) != self.width:
             raise ValueError(
@@ -108,8 +109,8 @@ class InputSpec:
         if sample.dtype == self.dtype == "uint8" and (self.white or levels.high) > 127:
             return
         ceiling = levels.reach * (64 if flat else 8)
-        if self.white in (1, 255):
-            ceiling = min(ceiling, 2 * self.white) if not photos else 2 * self.white
+        if self.white:  # photos of any brightness are on the scale of their format
+            ceiling = 3 * self.white if photos else min(ceiling, 3 * self.white)
         many = len(sample) >= MANY and not (flat or photos)
         if on_another_scale(sample, levels, ceiling, many):
             raise ValueError(

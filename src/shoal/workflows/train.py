@@ -115,12 +115,12 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
 
 
 def _parts(data: Dataset, search: Search) -> Parts:
-    rows, test = data.rows["train"], Rows.accepted(data.rows["test"], data.spec)
+    rows, test = data.rows["train"], _like_train(data, "test")
     if search.folds or search.contiguous:
         rows = replace(rows, groups=None) if search.contiguous else rows
         return Parts(rows.with_classes(), None, None, test)
     if "val" in data.rows:
-        train, val, scarce = rows, Rows.accepted(data.rows["val"], data.spec), False
+        train, val, scarce = rows, _like_train(data, "val"), False
     else:
         share = splits.validation_share(rows)
         train, val = search.splitter(search.seed).hold_out(rows, share)
@@ -130,6 +130,13 @@ def _parts(data: Dataset, search: Search) -> Parts:
     if (val.labels < 0).all():
         raise ValueError(f"{data.name}: train has none of the classes of the validation rows")
     return Parts(train, val, rows.with_classes() if scarce else None, test)
+
+
+def _like_train(data: Dataset, part: str) -> Rows:
+    try:
+        return Rows.accepted(data.rows[part], data.spec)
+    except ValueError as error:
+        raise ValueError(f"{data.name}, {part} split: {error}") from error
 
 
 def _fit(
