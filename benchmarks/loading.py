@@ -62,4 +62,4 @@ def table(data: Path, scratch: Path) -> Contest:
     return Contest("A CSV file of 30,000 x 784", lambda: load_data(path), peers, check)
 
 
-CONTESTS = {"L1": (small, 1.5), "L2": (large, 4), "L3": (table, None)}
+CONTESTS = {"L1": (small, 1.5), "L2": (large, 4), "L3": (table, 0.7)}

@@ -75,6 +75,7 @@ REFUSED = {
     "look like measurements": CLEAN.replace("f,label", "label,f"),
     "has '1111.{70,75}x', which": CLEAN + f"{'1' * 5000}x,2,3,4,5,6,0\n",
     "split seems to give the splits": FRAME.assign(split=y).to_csv(index=False),
+    "line 3: column a has '0x10'": "a,label\n1,p\n0x10,q\n",
     "is empty": "",
     "has no rows": HEAD,
 }

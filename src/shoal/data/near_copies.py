@@ -23,7 +23,7 @@ SIDE = 16  # of a thumbnail
 CLOSE = 0.01
 NEIGHBOR, TIMES_CLOSER = 20, 10
 ALL_PAIRS_ROWS = 2048
-LEAF_ROWS, TREES, SKETCH_AXES = 1024, 3, 48
+LEAF_ROWS, TREES, SKETCH_AXES = 512, 3, 32
 
 
 def thumbnails(images: np.ndarray) -> np.ndarray:
@@ -42,11 +42,9 @@ def near_pairs(thumbs: np.ndarray) -> np.ndarray:
     else:
         sketches = _sketches(thumbs)
         not_blank = np.flatnonzero(sketches.any(axis=1))
-        leaves = [
-            leaf
-            for tree in range(TREES)
-            for leaf in _leaves(sketches, not_blank, generator(0, "leaves", tree))
-        ]
+        seeds = [generator(0, "leaves", tree) for tree in range(TREES)]
+        trees = map_threads(lambda rng: list(_leaves(sketches, not_blank, rng)), seeds)
+        leaves = [leaf for tree in trees for leaf in tree]
     return np.vstack(map_threads(lambda leaf: _pairs_in(leaf, sketches, thumbs), leaves))
 
 
@@ -77,7 +75,7 @@ def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _sketches(thumbs: np.ndarray) -> np.ndarray:
-    some = _units(thumbs[sample(len(thumbs), LEAF_ROWS, seed=0)])
+    some = _units(thumbs[sample(len(thumbs), 2 * LEAF_ROWS, seed=0)])
     axes = leading_axes(some - some.mean(axis=0), SKETCH_AXES, iterations=2, seed=0)
     parts = row_blocks(len(thumbs), 4 * some.shape[1])
     return np.vstack(map_threads(lambda part: _units(thumbs[part]) @ axes, parts))
@@ -91,7 +89,7 @@ def _leaves(
         yield rows
         return
     a, b = points[rows[rng.integers(len(rows), size=2)]]
-    order = np.argpartition(np.einsum("ij,j->i", points[rows], a - b), len(rows) // 2)
+    order = np.argpartition(points.take(rows, axis=0) @ (a - b), len(rows) // 2)
     for half in np.split(rows[order], [len(rows) // 2]):
         yield from _leaves(points, half, rng)
 

@@ -113,7 +113,7 @@ def _opened(photo: Photo) -> Iterator[Image.Image]:
         yield photo
         return
     # Given a path, Pillow maps a TIFF file into memory, and scrambles it if it is turned.
-    file = io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb")  # noqa: SIM115
+    file = io.BytesIO(photo) if isinstance(photo, bytes) else open(photo, "rb")  # noqa: PTH123, SIM115
     with file, Image.open(file, formats=_formats()) as image:
         yield image
 

@@ -40,9 +40,9 @@ class Numbers:
             return np.empty((len(lines), 0))
         if parsed is None:
             parsed = self._from_text(lines, table)
-        elif "." not in self._first and (fractions := np.argwhere(parsed[:64] % 1)).size:
-            row, column = fractions[0]
-            self._first["."] = f"{parsed[row, column]} on {self.sheet.place_word} {lines[row]}"
+        elif "." not in self._first and parsed.dtype.kind == "f":
+            for row, column in np.argwhere(parsed != np.rint(parsed))[:1]:
+                self._first["."] = f"{parsed[row, column]} on {self.sheet.place_word} {lines[row]}"
         if len(self._first) > 1 or self._first.keys() - self._decimal:
             raise ValueError(
                 f"{self.sheet.path} has {' and '.join(self._first.values())}, so it is not clear "

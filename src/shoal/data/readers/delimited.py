@@ -7,6 +7,7 @@ irregular, such as an empty row, is first written out again by Python's reader, 
 import csv
 import io
 import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -51,7 +52,7 @@ class Sheet:
         return replace(self, header=numbers, examples=examples, lines_to_skip=self.lines_above)
 
     def holds_text(self, column: int) -> bool:
-        cells = (row[column].strip() for row in self.examples[:3] if column < len(row))
+        cells = (row[column].strip() for row in self.examples if column < len(row))
         return not all(map(is_number, cells))
 
     def holds_lists(self, column: int) -> bool:
@@ -65,19 +66,22 @@ class Sheet:
     ) -> Iterator[Block]:
         numbers = Numbers(self, features, allow_empty)
         with text_errors(self.path), self.opener() as file:
-            pieces = self._pieces(file)
-            while wave := list(islice(pieces, thread_count())):
-                for lines, table, values in map_threads(
-                    lambda p: self._parsed(*p, features, text), wave
-                ):
-                    if len(lines):
-                        cells = {
-                            i: pc.utf8_trim_whitespace(table[str(i)]).to_pylist() for i in text
-                        }
-                        yield Block(lines, numbers(lines, table, values), cells)
+            pieces, lock = enumerate(self._pieces(file)), threading.Lock()
 
-    def _pieces(self, file: IO[str]) -> Iterator[tuple[int, str]]:
-        """Whole rows, with the number of their first line."""
+            def parse_next(_: int) -> tuple[int, Any] | None:
+                with lock:  # one thread reads while the others parse
+                    found = next(pieces, None)
+                return found and (found[0], self._parsed(*found[1], features, text))
+
+            while wave := dict(filter(None, map_threads(parse_next, range(8 * thread_count())))):
+                for lines, table, values in map(wave.pop, sorted(wave)):
+                    if len(lines):
+                        cells = {i: pc.utf8_trim_whitespace(table[str(i)]) for i in text}
+                        texts = {i: column.to_pylist() for i, column in cells.items()}
+                        yield Block(lines, numbers(lines, table, values), texts)
+
+    def _pieces(self, file: IO[str]) -> Iterator[tuple[np.ndarray, str]]:
+        """Whole rows, with the numbers of their lines."""
         line = self.first_line + len(list(islice(file, self.lines_to_skip)))
         size = max(BLOCK_CHARACTERS, COLUMN_CHARACTERS * len(self.header))
         while piece := file.read(size):
@@ -88,37 +92,40 @@ class Sheet:
                 if quotes % 2 == 0:
                     break
             piece = "".join(more)
-            yield line, piece
-            line += piece.count("\n")
+            count = piece.count("\n", 0, -1) + 1
+            yield np.arange(line, line + count), piece
+            line += count
 
     def _parsed(
-        self, line: int, piece: str, features: Sequence[int], text: Sequence[int]
+        self, lines: np.ndarray, piece: str, features: Sequence[int], text: Sequence[int]
     ) -> tuple[np.ndarray, Any, np.ndarray | None]:
         """Each row's line, the columns, and the features if they are all plain numbers."""
-        lines = line + np.arange(piece.count("\n", 0, -1) + 1)
         # Arrow wants no space before an opening quote.
         regular = '"' not in piece or f'{self.separator} "' not in piece
         # Between semicolons a point may separate thousands, which takes a look at the text.
         if regular and features and not (self.separator == ";" and "." in piece):
-            table = self._by_arrow(piece, features, text)
-            if table is not None and len(table) == len(lines):
-                batch = table.select([str(i) for i in features]).combine_chunks().to_batches()[0]
-                values = np.asarray(batch.to_tensor(row_major=True))
-                if np.isfinite(values).all():
-                    return lines, table, values
+            # Whole numbers are quicker to read as such, but Arrow would take 0x10 for one too.
+            may_be_whole = not any(sign in piece for sign in ".xX")
+            for kind in ("int32", "float64") if may_be_whole else ("float64",):
+                table = self._by_arrow(piece, dict.fromkeys(features, kind), text)
+                if table is not None and len(table) == len(lines):
+                    (batch,) = (
+                        table.select([str(i) for i in features]).combine_chunks().to_batches()
+                    )
+                    values = np.asarray(batch.to_tensor(row_major=True))
+                    if kind == "int32" or np.isfinite(values).all():
+                        return lines, table.select([str(i) for i in text]), values
         columns, table = [*features, *text], None
         if regular and not EMPTY_ROW.search("\n" + piece.removesuffix("\n") + "\n"):
-            table = self._by_arrow(piece, (), columns)
+            table = self._by_arrow(piece, {}, columns)
         if table is None or len(table) != len(lines):
-            lines, piece = self._made_regular(line, piece)
-            table = self._by_arrow(piece, (), columns)
+            lines, piece = self._made_regular(int(lines[0]), piece)
+            table = self._by_arrow(piece, {}, columns)
         return lines, table, None
 
-    def _by_arrow(self, piece: str, floats: Sequence[int], text: Sequence[int]) -> Any:
+    def _by_arrow(self, piece: str, numbers: dict[int, str], text: Sequence[int]) -> Any:
         """An Arrow table whose columns are named by their positions, or None if it fails."""
-        types = {str(i): pyarrow.float64() for i in floats} | {
-            str(i): pyarrow.string() for i in text
-        }
+        types = {str(i): kind for i, kind in (numbers | dict.fromkeys(text, "string")).items()}
         content, names = piece.encode(), [str(i) for i in range(len(self.header))]
         try:
             return pyarrow.csv.read_csv(
@@ -126,7 +133,7 @@ class Sheet:
                 pyarrow.csv.ReadOptions(
                     use_threads=False, block_size=len(content) + 1, column_names=names
                 ),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values='"' in piece),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, null_values=[], include_columns=list(types)
                 ),

@@ -31,6 +31,8 @@ SPLIT_COLUMNS = {
 }
 TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 IDS = re.compile(r"|#|idx|index|unnamed: \d+|__index_level_\d+__|file_?(name)?|path|no\.")
+WORDS, HUMPS = re.compile("[a-z]+"), re.compile("(?<=[a-z])(?=[A-Z])")
+NUMBERS = re.compile("([0-9]{1,30})")
 ID_WORDS = {"id", "uid", "uuid", "guid"}
 
 
@@ -62,14 +64,14 @@ def _raise(error: OSError) -> None:
 
 def natural(text: str) -> list[Any]:
     """A sorting key by which 2 comes before 10."""
-    pieces: list[Any] = re.split("([0-9]{1,30})", text)
+    pieces: list[Any] = NUMBERS.split(text)
     pieces[1::2] = map(int, pieces[1::2])
     return [pieces, text]
 
 
 def words(name: str) -> list[str]:
     """Both trainLabels and train_labels are ["train", "labels"]."""
-    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return WORDS.findall(HUMPS.sub(" ", name).lower())
 
 
 def part_named(name: str) -> str | None:

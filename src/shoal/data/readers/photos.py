@@ -119,7 +119,7 @@ def _tried(name: str, photos: Photos, options: Options) -> tuple[Photos, Failure
         pixels = None
     failures: Failures = {}
     progress = options.tasks("reading photos")
-    for part, rows, some in photos.batches(max(len(photos) // 10, 256)):
+    for part, rows, some in photos.batches(max(len(photos) // 6, 256)):
         failures |= some
         if pixels is not None:
             pixels[part] = rows

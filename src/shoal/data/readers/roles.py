@@ -100,7 +100,7 @@ def _split_and_other_labels(
 
     def is_suspect(i: int) -> bool:
         said = set(names.words(header[i]))
-        named = said & label_words and not re.search("[0-9]", header[i])
+        named = said & label_words and not any(map(str.isdigit, header[i]))
         scalar = not table.holds_lists(i)
         return scalar and bool(named or names.may_give_splits(header[i]) or table.holds_text(i))
 

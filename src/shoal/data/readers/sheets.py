@@ -48,19 +48,20 @@ def _sheet(path: Path, opener: Opener, separators: str, first_line: int = 1) -> 
             header, lines = [cell.strip() for cell in row], reader.line_num
             while not header[-1]:
                 header.pop()
-            examples = [cells for cells in reader if _filled(cells)]
+            examples = list(islice(filter(_filled, reader), 3))
             return Sheet(path, opener, separator, header, examples, above, lines, first_line)
         above = reader.line_num
     raise ValueError(f"{path} is empty")
 
 
 def _filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def _separates(separator: str, head: list[str]) -> bool:
-    """Whether it is more than a stray character. Trying one on very long lines would fail."""
-    return all(separator in line for line in head if len(line) > csv.field_size_limit())
+    """Whether it is worth a try. A very long line without it would be one cell too long."""
+    long_lines = [line for line in head if len(line) > csv.field_size_limit()]
+    return any(separator in line for line in head) and all(separator in x for x in long_lines)
 
 
 def _layout(head: list[str], separators: str) -> tuple[str, int]:

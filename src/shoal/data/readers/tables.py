@@ -75,7 +75,7 @@ def read_tables(name: str, files: Sequence[tuple[Path, str]], options: Options) 
     if isinstance(records.inputs[0], list):
         data = _photos(name, records, rows_of, options)
     else:
-        X = _joined(first.path, records.inputs)
+        X = _joined(first, records.inputs)
         if X.shape[1] != len(columns):  # vectors, whose values have no names
             columns = []
         elif not options.spec and (ids := id_columns(X, rows_of["train"], columns)).any():
@@ -135,10 +135,19 @@ def _add(records: _Records, table: Table, roles: Roles, part: str, options: Opti
             )
 
 
-def _joined(path: Path, blocks: list[np.ndarray]) -> np.ndarray:
+def _joined(table: Table, blocks: list[np.ndarray]) -> np.ndarray:
+    """Text becomes float64, and Parquet keeps its own type. Each block is freed as it is copied."""
     if len({block.shape[1:] for block in blocks}) > 1 or blocks[0].ndim != 2:
-        raise ValueError(f"{path} has vectors that are not numbers of one length")
-    return np.concatenate(blocks)
+        raise ValueError(f"{table.path} has vectors that are not numbers of one length")
+    typed = table.path.suffix.lower() == ".parquet"
+    dtype = np.result_type(*{block.dtype for block in blocks}) if typed else np.float64
+    X = np.empty((sum(map(len, blocks)), blocks[0].shape[1]), dtype)
+    stop = len(X)
+    while blocks:
+        block = blocks.pop()
+        X[stop - len(block) : stop] = block
+        stop -= len(block)
+    return X
 
 
 def _labels(
