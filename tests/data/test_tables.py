@@ -331,3 +331,12 @@ def test_an_image_with_a_path_and_no_bytes_is_read_or_named(tmp_path):
     (tmp_path / names[0]).unlink()
     with pytest.raises(ValueError, match=r"blue.0\.png \(No such file"):
         load_data(tmp_path)
+
+
+def test_the_order_of_the_columns_changes_no_split(tmp_path):
+    turned = load(tmp_path, FRAME.iloc[:, ::-1].to_csv(index=False))
+    assert_array_equal(turned.X_test[:, ::-1], load(tmp_path, CLEAN).X_test)
+
+
+def test_a_label_may_end_in_a_nul(tmp_path):
+    assert load(tmp_path, CLEAN.replace("2\n", "1\0\n")).classes.tolist() == ["0", "1", "1\0"]

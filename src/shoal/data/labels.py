@@ -15,7 +15,9 @@ ZEROS = "[.,](0{1,2}|0{4,})"  # three zeros may be thousands
 
 
 def text_array(texts: Sequence[str]) -> np.ndarray:
-    return np.array(texts, object if max(map(len, texts), default=0) > LONG_TEXT else str)
+    # NumPy's text would also lose a last NUL, and so merge two labels.
+    awkward = any(len(text) > LONG_TEXT or text.endswith("\0") for text in set(texts))
+    return np.array(texts, object if awkward else str)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -14,7 +14,8 @@ import numpy as np
 
 from shoal.data.copies import first_equal, first_linked, with_copies
 from shoal.data.dataset import Dataset
-from shoal.data.digests import byte_digests, mixed, text_digests
+from shoal.data.digests import byte_digests, mixed, text_digests, value_digests
+from shoal.data.readers.names import natural
 from shoal.data.rows import Rows
 from shoal.inputs.photos import Photos
 
@@ -126,10 +127,14 @@ def split(y: np.ndarray, share: float, unit_of: np.ndarray, turns: np.ndarray) -
 
 
 def _contents(rows: Rows) -> np.ndarray:
-    """Photos go by their files' bytes, which do not depend on how any of them is decoded."""
+    """A digest of each row that depends on neither the order of named columns nor any decoding."""
     source = rows.source
     if not isinstance(source, Photos):
-        return rows.hashes()
+        names = rows.spec.columns
+        order = sorted(range(len(names)), key=lambda column: natural(names[column]))
+        if order == sorted(order):
+            return rows.hashes()
+        return np.concatenate([value_digests(x.take(order, axis=1)) for x in rows.blocks()])
     files: list[Any] = [source.files[i] for i in rows.index.tolist()]
     return byte_digests(f if isinstance(f, bytes) else Path(f).read_bytes() for f in files)
 

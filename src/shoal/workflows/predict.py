@@ -82,7 +82,10 @@ def _batches(
             yield from _photo_batches(spec, photos, photos, complain)
             photos = []
             if suffix in table.SUFFIXES:
-                yield from _table_batches(predictor, path, complain, remark)
+                try:
+                    yield from _table_batches(predictor, path, complain, remark)
+                except table.CellError as error:
+                    raise table.CellError(error.fact) from error
             else:
                 yield from _array_batches(spec, path)
         else:

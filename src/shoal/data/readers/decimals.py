@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as pc
 
+from shoal.data.readers.table import CellError
 from shoal.text import quoted, shortened
 
 if TYPE_CHECKING:
@@ -85,10 +86,10 @@ class Numbers:
         cell, sheet = cells[int(column * len(lines) + row)].as_py(), self.sheet
         found = f"{quoted(cell)}, which is not a number" if cell else "no value"
         skip = ", drop such rows with --skip-bad" if cell.lower() in EMPTY else ""
-        raise ValueError(
+        raise CellError(
             f"{sheet.path}, {sheet.place_word} {lines[row]}: column "
-            f"{shortened(sheet.header[self.columns[column]], 80)} has {found}; "
-            f"mend it{skip}, or leave the column out with --ignore"
+            f"{shortened(sheet.header[self.columns[column]], 80)} has {found}",
+            f"{skip}, or leave the column out with --ignore",
         )
 
 

@@ -58,6 +58,11 @@ def read_folder(root: Path, files: Mapping[str, str], options: Options) -> Datas
         reading.split_sources.append(f"the folders {listing(list(layout.split_folders))}")
     has_classes = _has_classes(reading)
     joined = _joined_tables(files, tables, photos, reading, has_classes, options)
+    if has_tables and not (has_classes or joined or options.spec):
+        raise ValueError(
+            f"{root} has photos but no labels: no column of {listing(tables)} names them by their "
+            "file names or ids"
+        )
     if not has_classes and joined:
         reading.folders = {}
     _read_tables(joined, reading, options)

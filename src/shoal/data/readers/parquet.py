@@ -12,7 +12,7 @@ import pyarrow.parquet
 from pyarrow import types
 
 from shoal.data.labels import distinct_names
-from shoal.data.readers.table import UNLABELLED, Block
+from shoal.data.readers.table import UNLABELLED, Block, CellError
 from shoal.inputs.arrays import first_bad_row
 from shoal.inputs.images import Photo
 
@@ -66,9 +66,9 @@ class ParquetTable:
                 inputs = self._inputs({i: columns[i] for i in features}, len(rows))
                 checked = isinstance(inputs, np.ndarray) and inputs.size and not allow_empty
                 if checked and (bad := first_bad_row(np.asarray(inputs))) is not None:
-                    raise ValueError(
-                        f"{self.path}, row {rows[bad]} has no value, NaN or infinity in a column; "
-                        "mend it, or drop such rows with --skip-bad"
+                    raise CellError(
+                        f"{self.path}, row {rows[bad]} has no value, NaN or infinity in a column",
+                        ", or drop such rows with --skip-bad",
                     )
                 yield Block(rows, inputs, {i: self._text(i, columns[i]) for i in text})
 

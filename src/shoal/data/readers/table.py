@@ -15,6 +15,14 @@ LABEL_SUFFIXES = (*SUFFIXES, ".jsonl", ".txt", ".lst")
 UNLABELLED = "\ufffe"  # a non-character, for a label that the file itself marks as unknown
 
 
+class CellError(ValueError):
+    """A cell that is no number. The `ways_out` are options that `predict` does not have."""
+
+    def __init__(self, fact: str, ways_out: str = "") -> None:
+        super().__init__(f"{fact}; mend it{ways_out}")
+        self.fact = fact
+
+
 @dataclass(frozen=True)
 class Block:
     """Some rows of a table."""
