@@ -146,3 +146,16 @@ def test_a_format_that_needs_a_package_names_it(tmp_path, monkeypatch, name, pac
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ValueError, match=f"pip install {package}"):
         load_data(tmp_path / name)
+
+
+def test_indices_and_masks_give_the_splits_and_shards_are_joined(tmp_path):
+    np.savez(tmp_path / "a.npz", X=X, y=y, train_idx=np.arange(40), test_mask=np.arange(60) >= 45)
+    data = load_data(tmp_path / "a.npz")
+    assert (data.X_train.tolist(), data.X_test.tolist()) == (X[:40].tolist(), X[45:].tolist())
+    for name, rows in {
+        "train_0": slice(20),
+        "train_1": slice(20, 45),
+        "test_0": slice(45, 60),
+    }.items():
+        np.savez(tmp_path / name, X=X[rows], y=y[rows])
+    assert_array_equal(load_data(tmp_path).X_train, X[:45])

@@ -124,3 +124,59 @@ def test_an_archive_gets_the_advice_to_unpack_it():
     for kind in ("zip", "gztar", "bztar"):
         with pytest.raises(ValueError, match="unpack"):
             load_data(shutil.make_archive("packed/photos", kind, "d"))
+
+
+def test_masks_of_the_same_names_stop_the_run_until_they_are_ignored():
+    names = put("images/a{i}.jpg")
+    put("masks/a{i}.png"), table(id=[f"a{i}" for i in range(20)], label=PETS)
+    with pytest.raises(ValueError, match=r"images/a0\.jpg or masks/a0\.png.*--ignore"):
+        load_data("d")
+    assert labels_by_source(load_data("d", ignore="masks")) == dict(zip(names, PETS, strict=True))
+
+
+def test_identical_files_of_one_name_are_one_photo():
+    names = put("a/im{i}.png")
+    put("b/im{i}.png"), table(id=[f"im{i}" for i in range(20)], label=PETS)
+    assert labels_by_source(load_data("d", label="label")) == dict(zip(names, PETS, strict=True))
+
+
+def test_a_row_may_tell_namesakes_apart_by_their_folder():
+    write_photos(Path("d"), PETS[:2])
+    table(
+        file=[f"{i // 2}.png" for i in range(20)], label=PETS, split=["train"] * 16 + ["test"] * 4
+    )
+    assert load_data("d").sources["test"] == ["cat/8.png", "cat/9.png", "dog/8.png", "dog/9.png"]
+
+
+def test_numbers_that_a_list_gives_the_photos_are_not_taken_for_their_names():
+    names = put("images/{i}.png")
+    Path("d/images.txt").write_text("".join(f"{i} {n}\n" for i, n in enumerate(names[::-1])))
+    Path("d/labels.txt").write_text("".join(f"{i} {pet}\n" for i, pet in enumerate(PETS)))
+    with pytest.raises(ValueError, match=r"those that images\.txt gives them"):
+        load_data("d")
+
+
+def test_shoals_own_predictions_are_no_labels():
+    names = put("images/a{i}.png")
+    table(file=names, kind=PETS), table("out.csv", input=names, label=PETS[::-1], score=[1] * 20)
+    assert labels_by_source(load_data("d")) == dict(zip(names, PETS, strict=True))
+
+
+def test_folders_that_every_class_holds_are_named_and_can_be_the_classes():
+    names = put("site{part}/{pet}/{i}.png")
+    assert "--label subfolder" in load_data("d").notes[0]
+    assert labels_by_source(load_data("d", label="subfolder")) == dict(
+        zip(names, PETS, strict=True)
+    )
+
+
+@pytest.mark.parametrize("inner", ["trainset", "again/trainset"])
+def test_glued_names_and_second_copies_of_splits_are_no_classes(inner):
+    put("trainset/{pet}/{i}.png"), put(inner + "/{pet}/{i}.png"), put("testset/{pet}/{i}.jpg", 4)
+    data = load_data("d")
+    assert (data.classes.tolist(), len(data.y_test)) == (PETS[:2], 4)
+
+
+def test_valid_may_be_a_class():
+    write_photos(Path("d"), ["valid", "invalid", "expired"])
+    assert len(load_data("d").classes) == 3

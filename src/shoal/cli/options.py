@@ -46,7 +46,8 @@ Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows that agree in it stay on one side of a split.")
 ]
 Ignore = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Leave a column out; may be repeated.")
+    list[str] | None,
+    Option(metavar="NAME", help="Leave out a column, folder or file; may be repeated."),
 ]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out photos and rows that are unusable.")]
 

@@ -132,15 +132,42 @@ def _read_folder(folder: Path, options: Options) -> Dataset:
         return arrays.read_arrays(name, [(file, None) for file in loose], options)
     start = len(str(folder / "x")) - 1 if folder.parts else 2
     files = {path[start:].replace(os.sep, "/"): path for path in files_under(folder)}
+    files, options, left_out = _without_ignored(files, options)
+    return _read_files(folder, files, options).saying(*left_out)
+
+
+def _without_ignored(
+    files: dict[str, str], options: Options
+) -> tuple[dict[str, str], Options, list[str]]:
+    """A name that is no file's or folder's is left for the readers, as a column's."""
+    columns, said = [], []
+    for name in options.ignore:
+        piece = f"/{name.strip('/')}/"
+        kept = {file: path for file, path in files.items() if piece not in f"/{file}/"}
+        if len(kept) == len(files):
+            columns.append(name)
+        else:
+            said.append(f"Left out {name}, as asked: {len(files) - len(kept):,} files.")
+        files = kept
+    return files, replace(options, ignore=tuple(columns)), said
+
+
+def _read_files(folder: Path, files: dict[str, str], options: Options) -> Dataset:
+    name, inside = folder.resolve().name, children(folder)
     tables = [file for file in files if file.lower().endswith(table.SUFFIXES)]
     # A data set's card may come with a picture or two, and its Parquet files with their photos.
-    shards = [file for file in tables if file.lower().endswith(".parquet") and _split_of(file)]
+    parquet = [file for file in tables if file.lower().endswith(".parquet")]
+    shards = list(filter(_split_of, parquet))
     if any(map(is_photo, files)) and not (shards and _holds_inputs(Path(files[shards[0]]))):
         return read_folder(folder, files, options)
-    if found := [f for f in files if f.lower().endswith(array_files.SUFFIXES) and _split_of(f)]:
+    containers = [file for file in files if file.lower().endswith(array_files.SUFFIXES)]
+    containers = [file for file in containers if Path(files[file]).stat().st_size]
+    if found := list(filter(_split_of, containers)):
         return arrays.read_arrays(name, [(Path(files[f]), _split_of(f)) for f in found], options)
     if tables := [file for file in tables if "submission" not in file.lower()]:
-        return _read_table_files(folder, shards or tables, options)
+        return _read_table_files(folder, parquet if shards else tables, options)
+    if len(containers) == 1 and not containers[0].endswith(RUN_FILES):
+        return arrays.read_arrays(name, [(Path(files[containers[0]]), None)], options)
     if len(wrapped := [child for child in inside if child.is_dir()]) == 1:
         return replace(_read_path(wrapped[0], options), name=name)
     held = listing([child.name for child in inside]) or "nothing"

@@ -20,7 +20,7 @@ from shoal.compute.subspace import leading_axes
 from shoal.compute.threads import map_threads
 
 SIDE = 16  # of a thumbnail
-CLOSE = 0.01
+CLOSE = 0.03  # at 0.01, small JPEG copies and some brightened ones are missed
 NEIGHBOR, TIMES_CLOSER = 20, 10
 ALL_PAIRS_ROWS = 2048
 LEAF_ROWS, TREES, SKETCH_AXES = 512, 3, 32

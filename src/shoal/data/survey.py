@@ -39,7 +39,7 @@ def surveyed(data: Dataset) -> Dataset:
     data = data.with_rows(**dict(zip(data.rows, hashed, strict=True)))
     notes = list(_notes_on_copies(data, np.vstack([equal, near])))
     if grouped := int(np.sum(copies != np.arange(n))):
-        data = data.saying(f"Copies: {grouped:,} training rows repeat another, exactly or nearly.")
+        data = data.saying(f"Rows that repeat another, exactly or nearly: {grouped:,}.")
     if left_apart:
         notes.append(
             f"{left_apart:,} rows look like copies, but make up most of their classes, so they "

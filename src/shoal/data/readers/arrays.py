@@ -1,7 +1,8 @@
 """Named arrays as a data set: which hold the inputs, the labels and the splits."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,8 @@ from shoal.data.readers.names import PART_WORDS, may_give_splits, part_named, sp
 from shoal.data.readers.options import Options
 from shoal.text import listing
 
-_VECTORS = ("features", "feats", "embeddings", "embedding", "embs", "emb", "vectors")
+_VECTORS = ("features", "feat", "feats", "embeddings", "embedding", "embs", "emb", "vectors")
+PICKS = {"idx", "index", "indices", "inds", "mask"}
 ROLES = {
     **dict.fromkeys(("x", "feature", "images", "data", *_VECTORS), "X"),
     **dict.fromkeys(("y", "labels", "label", "targets", "target"), "y"),
@@ -41,19 +43,30 @@ def inputs_among(names: Sequence[str]) -> list[str]:
 def read_arrays(name: str, files: Sequence[tuple[Path, str | None]], options: Options) -> Dataset:
     """From each file, and the split that it holds if its arrays' names do not say."""
     with ExitStack() as stack:
-        arrays = {}
+        pieces = defaultdict(list)
         for path, part in files:
             for key, read in stack.enter_context(open_arrays(path)).items():
                 full_name = key if part is None or part_named(key) else f"{part}/{key}"
-                if full_name in arrays:
-                    raise ValueError(
-                        f"{name} has {full_name} twice, the second in {path}; keep one"
-                    )
-                arrays[full_name] = read
+                pieces[full_name].append((path, read))
+        arrays = {key: _from_shards(key, shards) for key, shards in pieces.items()}
         options.check_ignored(list(arrays))
         ignored = options.ignored_in(list(arrays))
         kept = {key: read for i, (key, read) in enumerate(arrays.items()) if i not in ignored}
         return _dataset(name, kept, list(arrays), options)
+
+
+def _from_shards(
+    key: str, shards: list[tuple[Path, Callable[[], np.ndarray]]]
+) -> Callable[[], np.ndarray]:
+    """Files such as train_0 and train_1 hold one array between them, or each the class names."""
+    paths = [path for path, _ in shards]
+    if len({re.sub("[0-9]+", "", path.name) for path in paths}) > 1:
+        raise ValueError(
+            f"{key} is in each of {listing(paths)}; leave all but one out with --ignore"
+        )
+    if len(shards) == 1 or role_of(key) == "classes":
+        return shards[0][1]
+    return lambda: np.concatenate([read() for _, read in shards])
 
 
 def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) -> Dataset:
@@ -97,6 +110,10 @@ def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) 
             data = split
             said.append(f"Splits: the array {key}.")
             used.add(key)
+    if len(data.rows) == 1 and len(picks := _by_part(name, _picking(names), "--ignore")) > 1:
+        data = _split_by_picks(data, {part: arrays[key]() for part, key in picks.items()})
+        said.append(f"Splits: {listing(list(picks.values()))}.")
+        used.update(picks.values())
     if unused := [key for key in all_names if key not in used]:
         said.append(f"Arrays that are not used: {listing(unused, 10)}.")
     return data.saying(*said)
@@ -153,6 +170,28 @@ def _split_by(data: Dataset, key: str, values: np.ndarray) -> Dataset | None:
     if "train" not in parts:
         return None
     return replace(data, rows=parts | {"train": parts["train"].with_own_spec()})
+
+
+def _picking(names: Sequence[str]) -> list[str]:
+    """Such as train_idx and test_mask."""
+    return [name for name in names if part_named(name) and PICKS & set(words(name))]
+
+
+def _split_by_picks(data: Dataset, picks: dict[str, np.ndarray]) -> Dataset:
+    rows = data.rows["train"]
+    try:
+        chosen = {part: np.arange(len(rows))[pick.ravel()] for part, pick in picks.items()}
+    except IndexError as error:
+        raise ValueError(
+            f"{data.name}: the splits' indices do not fit its rows ({error})"
+        ) from error
+    every = np.concatenate([np.unique(some) for some in chosen.values()])
+    if len(np.unique(every)) < len(every):
+        raise ValueError(f"{data.name}: the splits' indices put some row in two splits")
+    train = rows.subset(chosen.pop("train", np.setdiff1d(rows.index, every))).with_own_spec()
+    return replace(
+        data, rows={"train": train} | {p: rows.subset(some) for p, some in chosen.items()}
+    )
 
 
 def _text(array: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from shoal.data.dataset import PARTS, Dataset
 from shoal.data.readers import label_tables, names
-from shoal.data.readers.joining import Joined, Joiner
+from shoal.data.readers.joining import Joined, Joiner, UnclearError
 from shoal.data.readers.layout import Layout, folder_of
 from shoal.data.readers.options import Options
 from shoal.data.readers.photos import Entry, read_photos
@@ -19,7 +19,7 @@ from shoal.data.readers.table import LABEL_SUFFIXES
 from shoal.inputs.images import SUFFIXES
 from shoal.text import listing, quoted
 
-BY_FOLDERS = "folder"  # as --label, where a table would otherwise be taken for the labels
+BY_FOLDERS, BY_SUBFOLDERS = "folder", "subfolder"  # as --label
 
 
 @dataclass
@@ -49,7 +49,8 @@ def read_folder(root: Path, files: Mapping[str, str], options: Options) -> Datas
     tables = _possible_tables(files, photos)
     folder = {photo: folder_of(photo) for photo in photos}
     has_tables = any(not name.lower().endswith(".txt") for name in tables)
-    layout = Layout(root, dict.fromkeys(folder.values()), has_tables)
+    deeper = options.label_among([BY_SUBFOLDERS]) == BY_SUBFOLDERS
+    layout = Layout(root, dict.fromkeys(folder.values()), has_tables, deeper)
     reading = _Reading(
         {photo: split for photo in photos if (split := layout.split_of[folder[photo]])},
         {photo: name for photo in photos if (name := layout.class_of.get(folder[photo]))},
@@ -65,8 +66,15 @@ def read_folder(root: Path, files: Mapping[str, str], options: Options) -> Datas
         )
     if not has_classes and joined:
         reading.folders = {}
+    spare = set[str]().union(*(table.spare for table in joined))
+    photos = [photo for photo in photos if photo not in spare]
     _read_tables(joined, reading, options)
     entries = _entries(root, files, photos, reading, options)
+    if layout.repeated and reading.folders and not options.label:
+        reading.notes.append(
+            f"Every class holds the folders {listing(sorted(layout.repeated))}. If those are the "
+            f"classes, say --label {BY_SUBFOLDERS}; if one holds no examples, --ignore it."
+        )
     used = {entry.name for entry in entries} | {table.name for table in joined}
     if skipped := [name for name in files if name not in used]:
         reading.notes.append(
@@ -79,6 +87,10 @@ def read_folder(root: Path, files: Mapping[str, str], options: Options) -> Datas
     if reading.left_out:
         said.append(f"Columns that are not used: {listing(list(reading.left_out), 10)}.")
     return read_photos(root.resolve().name, entries, options, reading.notes).saying(*said)
+
+
+def _by_folders(options: Options) -> bool:
+    return options.label_among([BY_FOLDERS, BY_SUBFOLDERS]) in (BY_FOLDERS, BY_SUBFOLDERS)
 
 
 def _possible_tables(files: Mapping[str, str], photos: list[str]) -> list[str]:
@@ -111,24 +123,34 @@ def _joined_tables(
 ) -> list[Joined]:
     if not tables:
         return []
-    joiner, joined = Joiner(photos, reading.splits.get, options), []
+    joiner, joined = Joiner(files, photos, reading.splits.get, options), []
     for name in tables:
         try:
             joined.append(joiner.join(Path(files[name]), name))
         except ValueError as error:
-            # It may be any text. But without class folders, or if it was asked for, it is needed.
-            needed = not has_classes or options.label not in (None, BY_FOLDERS)
-            if needed and not name.lower().endswith(".txt"):
+            # Text that is no table may be anything, and other tables may be about other things.
+            is_text = name.lower().endswith(".txt")
+            needed = isinstance(error, UnclearError) or not (
+                is_text or (has_classes and not options.label)
+            )
+            if needed and not _by_folders(options):
                 raise
-            if not name.lower().endswith(".txt"):
+            if not is_text:
                 reading.notes.append(f"Passed over a table: {error}.")
-    return [table for table in joined if table]
+    found = [table for table in joined if table]
+    for index in (table for table in found if table.numbers_the_photos):
+        if by_number := [table.name for table in found if table.by_bare_numbers]:
+            raise ValueError(
+                f"the numbers in {by_number[0]} could be the photos' names, or those that "
+                f"{index.name} gives them; write the file names there, or --ignore {index.name}"
+            )
+    return found
 
 
 def _read_tables(tables: Sequence[Joined], reading: _Reading, options: Options) -> None:
     headings = [heading for joined in tables for heading in joined.table.header]
     options.check_ignored(headings)
-    by_folders = options.label_among([BY_FOLDERS]) == BY_FOLDERS and BY_FOLDERS not in headings
+    by_folders = _by_folders(options) and options.label not in headings
     chosen = None if by_folders else options.label_among(headings)
     reading.overruled = bool(chosen and tables)
     for option, name in (("--label", chosen), ("--group", options.group)):
@@ -176,7 +198,7 @@ def _add_splits(reading: _Reading, splits: Mapping[str, str], source: str) -> No
         if earlier != split and (earlier != "train" or photo in reading.listed):
             raise ValueError(
                 f"{source} puts {photo} in {split}, but it is in {earlier} too; "
-                "mend that, or leave a column out with --ignore"
+                "mend that, or leave a table or a column out with --ignore"
             )
         reading.splits[photo] = split
     reading.listed.update(splits)
@@ -195,7 +217,7 @@ def _add_labels(reading: _Reading, joined: Joined, labels: label_tables.Said) ->
         if (earlier := reading.labels.setdefault(photo, label)) != label:
             raise ValueError(
                 f"{joined.table.path} labels {photo} {quoted(label)}, and another table "
-                f"{quoted(earlier)}; keep one of the tables, or choose a column with --label"
+                f"{quoted(earlier)}; choose a column with --label, or --ignore a table"
             )
     what = f"the column {header[column]}" if len(labels.columns) == 1 else "a column for each class"
     key = header[joined.key] or "without a name"

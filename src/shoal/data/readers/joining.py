@@ -1,8 +1,9 @@
 """Joining a table to the photos that it names."""
 
+import filecmp
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shoal.data.readers.matching import PhotoNames
@@ -12,7 +13,12 @@ from shoal.data.readers.table import Table, check_header, open_table, text_colum
 from shoal.text import quoted
 
 MOST_COLUMNS = 2000  # of a table of labels; a wider one holds features
+PREDICTIONS = ["input", "label", "score"]  # as `shoal predict` writes them
 TRIED_ROWS = 200  # from which it is clear that a column names no photos
+
+
+class UnclearError(ValueError):
+    """A table is about the photos, but cannot be joined to them in one way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +31,24 @@ class Joined:
     key: int
     places: list[int]
     columns: dict[int, list[str]]  # the key among them
-    photos: list[str | None]  # for each row
+    photos: list[str | None] = field(default_factory=list)  # for each row
+    spare: set[str] = field(default_factory=set)  # identical files of the same names
 
     @property
     def orphans(self) -> list[str]:
         cells = zip(self.columns[self.key], self.photos, strict=True)
         return [cell or "an empty cell" for cell, photo in cells if photo is None]
+
+    @property
+    def by_bare_numbers(self) -> bool:
+        return _bare_numbers(self.columns[self.key])
+
+    @property
+    def numbers_the_photos(self) -> bool:
+        """Whether it is only a list of photos, each with a number of its own."""
+        others = [cells for i, cells in self.columns.items() if i != self.key]
+        own = len(others) == 1 and len(set(others[0])) == len(others[0]) > 2
+        return own and _bare_numbers(others[0]) and not self.by_bare_numbers
 
     def where(self, row: int) -> str:
         return f"{self.table.path}, {self.table.place_word} {self.places[row]}"
@@ -49,15 +67,19 @@ class Joined:
 
 class Joiner:
     def __init__(
-        self, photos: Sequence[str], split_of: Callable[[str], str | None], options: Options
+        self,
+        files: Mapping[str, str],
+        photos: Sequence[str],
+        split_of: Callable[[str], str | None],
+        options: Options,
     ) -> None:
-        self.split_of, self.options = split_of, options
+        self.files, self.split_of, self.options = files, split_of, options
         self.names, self.splits = PhotoNames(photos), Counter(map(split_of, photos))
 
     def join(self, path: Path, name: str) -> Joined | None:
         """None if the table is about something else."""
         table = open_table(path)
-        if len(table.header) > MOST_COLUMNS:
+        if len(table.header) > MOST_COLUMNS or table.header == PREDICTIONS:
             return None
         has_header = True
         if any(map(self._is_photo, table.header)) and hasattr(table, "without_header"):
@@ -66,7 +88,16 @@ class Joiner:
         wanted = [i for i in range(len(table.header)) if not (i in ignored or table.holds_lists(i))]
         if not wanted:
             return None
-        places, columns = text_columns(table, wanted)
+        try:
+            places, columns = text_columns(table, wanted)
+        except ValueError as error:
+            if any(
+                self._is_photo(cell) and not cell.isdecimal()
+                for row in getattr(table, "examples", ())
+                for cell in row
+            ):
+                raise UnclearError(error) from error
+            raise
         label = find_column(table.header, self.options.label)
         candidates = {
             i: self._candidates(cells, name)
@@ -76,11 +107,17 @@ class Joiner:
         if (key := self._key(table, columns, candidates)) is None:
             return None
         check_header(table)
-        joined = Joined(table, name, has_header, key, places, columns, [])
+        joined = Joined(table, name, has_header, key, places, columns)
         for row, found in enumerate(candidates[key]):
-            if len(found) > 1:
-                cell = quoted(columns[key][row])
-                raise ValueError(f"{joined.where(row)}: {cell} could be {' or '.join(found[:2])}")
+            if len(found) > 1:  # another cell may name its folder
+                cells = {column[row] for column in columns.values()}
+                found = [p for p in found if not cells.isdisjoint(p.split("/")[:-1])] or found
+            if not all(filecmp.cmp(self.files[found[0]], self.files[p], False) for p in found[1:]):
+                raise UnclearError(
+                    f"{joined.where(row)}: {quoted(columns[key][row])} could be {found[0]} or "
+                    f"{found[1]}; leave a folder, or the table, out with --ignore"
+                )
+            joined.spare.update(found[1:])
             joined.photos.append(found[0] if found else None)
         return joined
 
@@ -102,7 +139,12 @@ class Joiner:
             inside = [[p for p in photos if self.split_of(p) == split] for photos in found]
             found = inside if any(inside) else found
         beside = "".join(f"{folder}/" for folder in folders)
-        return [[p for p in photos if p.startswith(beside)] or photos for photos in found]
+
+        def nearest(photos: list[str]) -> list[str]:
+            one_name = len({photo.rpartition("/")[2] for photo in photos}) == 1
+            return [photo for photo in photos if one_name and photo.startswith(beside)] or photos
+
+        return list(map(nearest, found))
 
     def _key(
         self, table: Table, columns: dict[int, list[str]], found: dict[int, list[list[str]]]
@@ -112,7 +154,7 @@ class Joiner:
         for i, rows in found.items():
             named = {photos[0] for photos in rows if photos}
             count, there = len(named), sum(self.splits[s] for s in set(map(self.split_of, named)))
-            by_name = not all(cell.isdecimal() for cell in columns[i] if cell)
+            by_name = not _bare_numbers(columns[i])
             if by_name:
                 enough = 2 * count >= min(len(set(columns[i])), there) and count > 1
                 enough = enough or count == len(rows)
@@ -123,8 +165,14 @@ class Joiner:
         best = [i for i, merit in merits.items() if merit == max(merits.values())]
         if rivals := [i for i in best if found[i] != found[best[0]]]:
             a, b = (table.header[i] or "the unnamed one" for i in (best[0], rivals[0]))
-            raise ValueError(
+            raise UnclearError(
                 f"in {table.path}, the columns {a} and {b} both name the photos, but differently; "
                 "leave one out with --ignore"
             )
         return next(iter(best), None)
+
+
+def _bare_numbers(cells: list[str]) -> bool:
+    """Such as count rows or classes. Long numbers are names."""
+    numbers = [cell for cell in cells if cell]
+    return all(map(str.isdecimal, numbers)) and any(len(cell) < 6 for cell in numbers)

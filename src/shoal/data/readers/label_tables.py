@@ -54,6 +54,8 @@ def split_column(joined: Joined, label: int | None) -> Said | None:
 def guessed_labels(joined: Joined, taken: set[int], folders: Mapping[str, str]) -> Said | None:
     """Where no column has a label's name: the one that is left, or a 0/1 column for each class."""
     header, columns = joined.table.header, joined.columns
+    if joined.numbers_the_photos:
+        return None
     spare = [i for i in columns if i != joined.key and i not in taken and any(columns[i])]
     spare = [i for i in spare if not names.is_id(header[i]) or _repeats(columns[i])]
     if len(spare) > 1 and joined.has_header and (flags := _one_column_each(joined, spare)):
@@ -70,7 +72,8 @@ def guessed_labels(joined: Joined, taken: set[int], folders: Mapping[str, str]) 
     way_out = ", or say --label folder" if folders else ""
     raise ValueError(
         f"{joined.table.path} names the photos, but its labels could be in "
-        f"{listing([header[i] for i in spare], 10)}; choose one with --label{way_out}"
+        f"{listing([header[i] for i in spare], 10)}; choose one with --label{way_out}, "
+        "or leave the table out with --ignore"
     )
 
 

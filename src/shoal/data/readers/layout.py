@@ -18,9 +18,14 @@ def folder_of(name: str) -> Folder:
 
 
 class Layout:
-    """Reads the `folders` that hold photos under `root`. `has_tables` is a hint for flat ones."""
+    """Reads the `folders` that hold photos under `root`.
 
-    def __init__(self, root: Path, folders: Collection[Folder], has_tables: bool) -> None:
+    `has_tables` is a hint for flat ones. With `deeper`, the classes are one level further down.
+    """
+
+    def __init__(
+        self, root: Path, folders: Collection[Folder], has_tables: bool, deeper: bool
+    ) -> None:
         self.root, self.has_tables = root, has_tables
         self._children: dict[Folder, set[str]] = defaultdict(set)
         for folder in folders:
@@ -31,10 +36,13 @@ class Layout:
         walked = {folder: self._walk(folder) for folder in folders}
         self.split_of = {folder: split for folder, (split, _) in walked.items()}
         self.class_of: dict[Folder, str] = {}
+        self.repeated: set[str] = set()  # folders that lie inside every class
         trained = "train" if "train" in self.split_of.values() else None
         known: set[str] = set()
         for split in sorted(set(self.split_of.values()), key=lambda split: split != trained):
-            found = _classes({f: rest for f, (s, rest) in walked.items() if s == split}, known)
+            rests = {folder: rest for folder, (s, rest) in walked.items() if s == split}
+            found, repeated = _classes(rests, known, deeper)
+            self.repeated = self.repeated if known else repeated
             names = set(found.values())
             # A lone folder such as val/images is no class, unless training has it too.
             if len(names) > 1 or names <= known or not known:
@@ -43,7 +51,8 @@ class Layout:
 
     def _walk(self, folder: Folder) -> tuple[str | None, Folder]:
         """Its split, and the names that are left."""
-        split, rest = None, []
+        split = None
+        rest: list[str] = []
         for depth, name in enumerate(folder):
             parent = folder[:depth]
             if parent not in self._splits:
@@ -51,6 +60,9 @@ class Layout:
             if name in self._splits[parent]:
                 split = self._splits[parent][name]
                 self.split_folders[name] = None
+                at_root = self._splits[()]
+                if name in at_root and folder[0] not in at_root and depth + 1 < len(folder):
+                    rest = []  # a second copy of the splits, as some archives hold
             else:
                 rest.append(name)
         return split, tuple(rest)
@@ -71,7 +83,9 @@ class Layout:
         if inside or not named:
             return {}
         if not any(below[name] for name in named) and not (several and self.has_tables):
-            return {} if "train" in named.values() else plain
+            # Among classes, only photos to be tested come without labels.
+            to_test = {name: part for name, part in plain.items() if part == "test"}
+            return {} if "train" in named.values() or len(others) < 2 else to_test
         if set(named.values()) == {"train"} and all(below[name] for name in others):
             if any(below[a] & below[b] for a in named for b in others):
                 raise ValueError(
@@ -82,8 +96,13 @@ class Layout:
         return named
 
 
-def _classes(rests: Mapping[Folder, Folder], known: set[str]) -> dict[Folder, str]:
-    """The first folder that tells the photos of a split apart, and is not one of their batches."""
+def _classes(
+    rests: Mapping[Folder, Folder], known: set[str], deeper: bool
+) -> tuple[dict[Folder, str], set[str]]:
+    """The first folder that tells a split's photos apart, and is not one of their batches.
+
+    Also the folders that all those classes hold, if there are several: they might be the classes.
+    """
     depth = 0
     while _at(rests.values(), depth + 1):
         names = _at(rests.values(), depth)
@@ -92,9 +111,15 @@ def _classes(rests: Mapping[Folder, Folder], known: set[str]) -> dict[Folder, st
         if not (wraps or batches):
             break
         depth += 1
+    depth += 1 if deeper else 0
+    inside: dict[Folder, set[str]] = defaultdict(set)
+    for rest in rests.values():
+        inside[rest[depth : depth + 1]].update(rest[depth + 1 : depth + 2])
+    repeated = _at(rests.values(), depth + 1).intersection(*(v for top, v in inside.items() if top))
     # macOS spells accented letters with other code points.
     deep_enough = {folder: rest[depth] for folder, rest in rests.items() if len(rest) > depth}
-    return {folder: unicodedata.normalize("NFC", name) for folder, name in deep_enough.items()}
+    classes = {folder: unicodedata.normalize("NFC", name) for folder, name in deep_enough.items()}
+    return classes, repeated if len(repeated) > 1 else set()
 
 
 def _at(rests: Iterable[Folder], depth: int) -> set[str]:

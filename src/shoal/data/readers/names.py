@@ -32,6 +32,7 @@ SPLIT_COLUMNS = {
 TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 IDS = re.compile(r"|#|idx|index|unnamed: \d+|__index_level_\d+__|file_?(name)?|path|no\.")
 WORDS, HUMPS = re.compile("[a-z]+"), re.compile("(?<=[a-z])(?=[A-Z])")
+GLUED = re.compile("(train(?:ing)?|test|val(?:id)?)(?=set|data|image|img|feat|label)")
 NUMBERS = re.compile("([0-9]{1,30})")
 ID_WORDS = {"id", "uid", "uuid", "guid"}
 
@@ -70,8 +71,8 @@ def natural(text: str) -> list[Any]:
 
 
 def words(name: str) -> list[str]:
-    """Both trainLabels and train_labels are ["train", "labels"]."""
-    return WORDS.findall(HUMPS.sub(" ", name).lower())
+    """Each of trainLabels, train_labels and trainlabels is ["train", "labels"]."""
+    return WORDS.findall(GLUED.sub(r"\1 ", HUMPS.sub(" ", name).lower()))
 
 
 def part_named(name: str) -> str | None:
@@ -91,9 +92,10 @@ def is_id(name: str) -> bool:
 
 
 def may_be_id(name: str) -> bool:
-    """Whether it does if its values are all different whole numbers. Lipid ends in id too."""
+    """Whether it does if its values are all different whole numbers."""
     last = "".join(words(name)[-1:])
-    return last.endswith("id") or last in ("no", "nr", "num", "number", "index", "idx", "key")
+    glued = last.endswith("id") and len(last) > len("lipid")
+    return glued or last in ("rowid", "no", "nr", "num", "number", "index", "idx", "key")
 
 
 def may_give_splits(name: str) -> bool:
@@ -109,7 +111,9 @@ def splits_in(name: str, values: Sequence[str]) -> list[str] | None:
         other = "test" if flagged == "train" else "train"
         meaning = {value: flagged if TRUTHS[value.lower()] else other for value in distinct}
     if unclear := sorted(value for value, part in meaning.items() if part is None):
-        if said == ["split"] or (may_give_splits(name) and "train" in meaning.values()):
+        if said in (["split"], ["partition"]) or (
+            may_give_splits(name) and "train" in meaning.values()
+        ):
             raise ValueError(
                 f"{name} seems to give the splits, but has {quoted(unclear[0])}; write train, "
                 f"val and test, or leave it out with --ignore {name}"

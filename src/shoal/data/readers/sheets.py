@@ -123,6 +123,11 @@ def _json_rows(path: Path, lines: Iterable[str]) -> list[list[Any]]:
 
 
 def _path_and_label(line: str) -> list[str]:
-    """Either may hold spaces, if the path ends as a photo's does."""
+    """Either may hold spaces, if the path ends as a photo's does. Numbers are columns apart."""
     match = PATH_AND_LABEL.fullmatch(line.strip())
-    return [match[1] or match[3], match[2] or match[4] or ""] if match else []
+    if not match or line.startswith("#"):
+        return []
+    path, rest = match[1] or match[3], match[2] or match[4] or ""
+    if not rest and (numbered := re.fullmatch(r"([0-9]+) (\S+)", path)):
+        return list(numbered.groups())
+    return [path, *rest.split()] if re.fullmatch(r"[-0-9.\s]+", rest) else [path, rest]

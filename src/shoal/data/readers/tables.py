@@ -85,7 +85,7 @@ def read_tables(name: str, files: Sequence[tuple[Path, str]], options: Options) 
     said = [*first.remarks, f"Labels: the column {label} of {first.path.name}."]
     if roles.split is not None:
         said.append(f"Splits: the column {first.header[roles.split]}.")
-    elif len(rows_of) > 1:
+    elif len(files) > 1:
         said.append(f"Splits: the files {listing([_shown(path) for path, _ in files])}.")
     return data.saying(*said, *left_out_text(first.header, left_out))
 
