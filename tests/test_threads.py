@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,3 +178,18 @@ def test_a_nested_division_never_gets_another_ones_result():
     with thread_pool():
         found = divide(lambda part: inner(part)[: part.stop - part.start], 2, 2)
     assert [i for part in found for i in part] == [0, 1]
+
+
+def test_nested_work_is_freed_when_it_ends(sixteen_cores):
+    def outer(_):
+        block = np.zeros(1)
+        map_threads(lambda i: block + i, range(4))
+        return weakref.ref(block)
+
+    alive = []
+
+    def outer_then_look(item):
+        alive.append(outer(item))
+        return sum(reference() is not None for reference in list(alive))
+
+    assert max(map_threads(outer_then_look, range(200), most=2)) <= 4

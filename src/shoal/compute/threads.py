@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -106,6 +107,8 @@ def _map_on(
 ) -> list[Result]:
     abandoned = threading.Event()
     scope = replace(_scope.get(), abandoned=(*_scope.get().abandoned, abandoned))
+    # A cancelled future stays in the pool's queue for long, so it must hold on to nothing large.
+    calls = {position: partial(function, item) for position, item in enumerate(items)}
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
 
@@ -113,7 +116,7 @@ def _map_on(
         try:
             with _within(scope), single_threaded_blas():  # again, for a BLAS with limits per thread
                 stop_if_abandoned()
-                results[position] = function(items[position])
+                results[position] = calls.pop(position)()
         except BaseException as error:
             errors.append(error)
             abandoned.set()
@@ -131,7 +134,7 @@ def _map_on(
         raise
     if errors:
         raise errors[0]
-    return [results[position] for position in range(len(items))]
+    return [results.pop(position) for position in range(len(items))]
 
 
 @contextmanager
