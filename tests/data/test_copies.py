@@ -176,3 +176,23 @@ def test_rows_of_few_values_are_left_out_of_the_same_file_and_not_of_a_new_one(s
         np.savez(name, X=X, y=X[:, 0])
     shoal("train", "a.npz", "--model", "softmax", "--out", "run")
     assert (evaluated(shoal, "a.npz")[0], evaluated(shoal, "new.npz")[0]) == (200, 1000)
+
+
+def test_wide_rows_of_few_values_are_no_copies(tmp_path):
+    codes = np.random.default_rng(0).integers(20, size=(3000, 3))
+    data = loaded(tmp_path, np.eye(20)[codes].reshape(3000, 60), codes[:, 0] % 2)
+    assert len(set(data.rows["train"].copies)) == len(data.y_train)
+
+
+def test_sorting_moves_no_group(tmp_path):
+    rng, patient = np.random.default_rng(0), np.arange(1000) // 5
+    X, y, held = rng.random((1000, 4)), (rng.random(1000) < 0.03).astype(int), []
+    for order in (np.arange(1000), np.argsort(-y)):
+        held.append(
+            set(
+                patient[order][
+                    held_out(loaded(tmp_path, X[order], y[order], patient=patient[order]))
+                ]
+            )
+        )
+    assert held[0] == held[1]

@@ -159,3 +159,12 @@ def test_indices_and_masks_give_the_splits_and_shards_are_joined(tmp_path):
     }.items():
         np.savez(tmp_path / name, X=X[rows], y=y[rows])
     assert_array_equal(load_data(tmp_path).X_train, X[:45])
+
+
+@pytest.mark.parametrize("names", [("a/train", "b/train"), ("train_resnet50", "train_resnet101")])
+def test_the_embeddings_of_two_models_are_not_joined(tmp_path, names):
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.savez(tmp_path / name, X=X, y=y)
+    with pytest.raises(ValueError, match="--ignore"):
+        load_data(tmp_path)

@@ -12,7 +12,7 @@ from shoal.data.splits import split
 def test_a_split_of_sorted_data_is_stratified_and_leaves_every_class_something(sizes, seed):
     sizes = np.array([20, *sizes])
     y = np.repeat(range(len(sizes)), sizes)
-    kept, held = split(y, 0.2, np.arange(len(y)), np.random.default_rng(seed).random(len(y)))
+    kept, held = split(y, 0.2, np.arange(len(y)), np.random.default_rng(seed).random(len(y)), y)
     assert sorted([*kept, *held]) == list(range(len(y)))
     assert np.abs(np.bincount(y[held], minlength=len(sizes)) - 0.2 * sizes).max() <= 1.5
     assert len(set(y[kept])) == len(sizes)
@@ -28,7 +28,7 @@ def test_copies_stay_on_one_side(tmp_path):
 
 def test_too_few_rows_are_refused():
     with pytest.raises(ValueError, match="too few"):
-        split(np.arange(3), 0.2, np.arange(3), np.arange(3))
+        split(np.arange(3), 0.2, np.arange(3), np.arange(3), np.arange(3))
 
 
 def test_the_digits_are_split_by_the_seed(digits):

@@ -340,3 +340,16 @@ def test_the_order_of_the_columns_changes_no_split(tmp_path):
 
 def test_a_label_may_end_in_a_nul(tmp_path):
     assert load(tmp_path, CLEAN.replace("2\n", "1\0\n")).classes.tolist() == ["0", "1", "1\0"]
+
+
+def test_semicolons_inside_cells_and_a_plot_beside_the_table_do_no_harm(tmp_path):
+    FRAME.assign(tags="indoor;night").to_csv(tmp_path / "train.csv", index=False)
+    photo((9, 9, 9)).save(tmp_path / "plot.png")
+    assert load_data(tmp_path, ignore="tags").spec.columns == tuple("abcdef")
+
+
+def test_a_counter_beside_vectors_is_no_feature(tmp_path):
+    pd.DataFrame({"row_number": range(60), "vector": list(X), "label": y}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    assert load_data(tmp_path / "a.parquet").X_train.shape[1] == 6

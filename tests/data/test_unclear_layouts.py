@@ -180,3 +180,36 @@ def test_glued_names_and_second_copies_of_splits_are_no_classes(inner):
 def test_valid_may_be_a_class():
     write_photos(Path("d"), ["valid", "invalid", "expired"])
     assert len(load_data("d").classes) == 3
+
+
+def test_a_missing_photo_does_not_let_row_numbers_win_the_join():
+    put("{i}.png")
+    pd.DataFrame({"id": range(19, 4, -1), "label": PETS[:15]}).to_csv("d/labels.csv")
+    Path("d/17.png").unlink()
+    with pytest.raises(ValueError, match="both name the photos"):
+        load_data("d", skip_bad=True)
+    assert labels_by_source(load_data("d", skip_bad=True, ignore=""))["19.png"] == "cat"
+
+
+def test_a_lone_list_of_test_photos_is_the_test_split():
+    names = put("{pet}/{i}.png")
+    Path("d/test.txt").write_text("\n".join(names[:6]))
+    assert sorted(load_data("d").sources["test"]) == sorted(names[:6])
+
+
+def test_folders_that_only_mention_a_split_are_not_merged_into_it():
+    names = put("train/{pet}/{i}.png") + put("test/{pet}/{i}.jpg", 4)
+    put("train_masks/{pet}/{i}.png")
+    assert sorted(labels_by_source(load_data("d"))) == sorted(names)
+    write_photos(Path("e"), ["bullet_train", "test_tube", "cat"])
+    Path("e/names.csv").write_text("a,b\nx,y\n")
+    assert len(load_data("e").classes) == 3
+
+
+def test_a_label_or_a_group_that_is_not_there_is_refused():
+    names = put("{pet}/{i}.png")
+    with pytest.raises(ValueError, match="--label names a column"):
+        load_data("d", label="species")
+    table(file=names, owner=["", *"abcdefghijklmnopqrs"])
+    with pytest.raises(ValueError, match=r"without a group: cat/0\.png"):
+        load_data("d", group="owner")

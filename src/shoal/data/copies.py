@@ -11,7 +11,7 @@ from shoal.data.digests import value_digests
 from shoal.data.near_copies import near_pairs, thumbnails
 from shoal.data.rows import Rows
 
-DISTINCT_FROM = 48  # features; so many are not all equal by chance
+DISTINCT_FROM = 48  # pixels; so many are not all equal by chance
 BY_CHANCE = 0.05  # equal partners that a row may expect, if equality is to mean anything
 LEAST_SIDE = 8  # of images that can be told apart by their thumbnails
 FEW_COPIES = 4
@@ -19,11 +19,14 @@ FEW_COPIES = 4
 
 def equality_is_ordinary(rows: Rows) -> bool:
     """Whether the columns have so few distinct values that different things give equal rows."""
-    if rows.shape[1] >= DISTINCT_FROM:
+    if rows.spec.is_image and rows.shape[1] >= DISTINCT_FROM:
         return False
-    some = rows[:: len(rows) // 4000 + 1]
-    shares = (np.unique_counts(column).counts / len(some) for column in some.T)
-    return bool(len(rows) * np.prod([np.sum(share**2) for share in shares]) > BY_CHANCE)
+    some, partners = rows[:: len(rows) // 4000 + 1], float(len(rows))
+    for column in some.T:
+        partners *= np.sum((np.unique_counts(column).counts / len(some)) ** 2)
+        if partners <= BY_CHANCE:
+            return False
+    return True
 
 
 def find_copies(parts: Sequence[Rows]) -> tuple[list[Rows], np.ndarray, np.ndarray]:

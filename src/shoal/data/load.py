@@ -1,7 +1,6 @@
 """Recognising what a name or a path holds."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -15,7 +14,7 @@ from shoal.data.readers import array_files, arrays, idx, table
 from shoal.data.readers.cifar import find_cifar, read_cifar
 from shoal.data.readers.downloads import SOURCES, download
 from shoal.data.readers.folders import is_photo, read_folder
-from shoal.data.readers.names import children, files_under, part_named
+from shoal.data.readers.names import are_shards, children, files_under, part_named
 from shoal.data.readers.options import Options
 from shoal.data.readers.photos import in_format_of_training
 from shoal.data.readers.tables import read_tables
@@ -28,6 +27,7 @@ from shoal.text import listing
 
 NAMES = ("digits", *SOURCES)
 RUN_FILES = ("model.safetensors", "results.json", "report.html", "trials.jsonl")
+MOST_FIGURES = 3  # so few pictures beside tables or arrays are plots, and not the data
 ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 TAKES = (
     "shoal takes a folder of photos for each class, photos with a table of labels, tables "
@@ -61,7 +61,7 @@ def load_data(
 
 
 def load_with(source: str | os.PathLike[str], options: Options, splitter: Splitter) -> Dataset:
-    data = surveyed(replace(read_data(source, options), label=options.label))
+    data = surveyed(read_data(source, options))
     data = splitter.with_test_split(data)
     return in_format_of_training(data, options) if data.split_by_shoal else data
 
@@ -84,6 +84,8 @@ def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
         data = _read_path(path, options)
     if options.group is not None and data.rows["train"].groups is None:
         raise ValueError(f"--group names a column or an array, and {data.name} has none")
+    if options.label is not None and data.label is None:
+        raise ValueError(f"--label names a column or an array, and {data.name} has none")
     return _resized(data, options)
 
 
@@ -155,13 +157,14 @@ def _without_ignored(
 def _read_files(folder: Path, files: dict[str, str], options: Options) -> Dataset:
     name, inside = folder.resolve().name, children(folder)
     tables = [file for file in files if file.lower().endswith(table.SUFFIXES)]
-    # A data set's card may come with a picture or two, and its Parquet files with their photos.
     parquet = [file for file in tables if file.lower().endswith(".parquet")]
     shards = list(filter(_split_of, parquet))
-    if any(map(is_photo, files)) and not (shards and _holds_inputs(Path(files[shards[0]]))):
-        return read_folder(folder, files, options)
     containers = [file for file in files if file.lower().endswith(array_files.SUFFIXES)]
     containers = [file for file in containers if Path(files[file]).stat().st_size]
+    photos = sum(map(is_photo, files))
+    only_figures = photos <= MOST_FIGURES and (tables or containers) and not _takes_photos(options)
+    if photos and not only_figures and not (shards and _holds_inputs(Path(files[shards[0]]))):
+        return read_folder(folder, files, options)
     if found := list(filter(_split_of, containers)):
         return arrays.read_arrays(name, [(Path(files[f]), _split_of(f)) for f in found], options)
     if tables := [file for file in tables if "submission" not in file.lower()]:
@@ -173,6 +176,10 @@ def _read_files(folder: Path, files: dict[str, str], options: Options) -> Datase
     held = listing([child.name for child in inside]) or "nothing"
     packed = any(child.suffix.lower() in ARCHIVES for child in inside)
     raise ValueError(f"{folder} holds {held}, and no photos; {'unpack that' if packed else TAKES}")
+
+
+def _takes_photos(options: Options) -> bool:
+    return options.spec is not None and options.spec.is_image
 
 
 def _split_of(file: str) -> str | None:
@@ -188,7 +195,7 @@ def _holds_inputs(path: Path) -> bool:
 def _read_table_files(folder: Path, files: list[str], options: Options) -> Dataset:
     """One table, the numbered shards of one, or several whose paths say which split they hold."""
     split_of = {file: _split_of(file) for file in files}
-    if len({re.sub("[0-9]+", "", file) for file in files}) == 1:
+    if are_shards([Path(file) for file in files]):
         split_of = dict.fromkeys(files, "train")
     found = [(file, part) for part in PARTS for file in files if split_of[file] == part]
     homes = {"/".join(p for p in file.split("/")[:-1] if not part_named(p)) for file, _ in found}

@@ -21,6 +21,9 @@ class ReleaseSplitter(Splitter):
         data = data.with_rows(train=replace(rows, groups=groups, copies=np.arange(len(rows))))
         return data if "test" in data.rows else self.with_test_held_out(data)
 
+    def classes_of(self, y: np.ndarray, unit_of: np.ndarray) -> np.ndarray:
+        return y[np.unique_all(unit_of).indices]
+
     def units(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         groups = np.arange(len(rows)) if rows.groups is None else rows.groups
         distinct, unit_of = np.unique(groups, return_inverse=True)

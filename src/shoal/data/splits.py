@@ -48,8 +48,16 @@ class Splitter:
         )
 
     def hold_out(self, rows: Rows, share: float) -> tuple[Rows, Rows]:
-        kept, held = split(rows.labels, share, *self.units(rows))
+        unit_of, turns = self.units(rows)
+        kept, held = split(
+            rows.labels, share, unit_of, turns, self.classes_of(rows.labels, unit_of)
+        )
         return rows.subset(kept), rows.subset(held)
+
+    def classes_of(self, y: np.ndarray, unit_of: np.ndarray) -> np.ndarray:
+        """A unit counts under the rarest of its classes."""
+        order = np.lexsort([y, np.bincount(y)[y], unit_of])
+        return y[order[np.unique_all(unit_of[order]).indices]]
 
     def units(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """For each row the number of the unit that it moves with, and the units' turns."""
@@ -99,17 +107,18 @@ def related(rows: Rows) -> np.ndarray:
     return first_linked(len(rows), np.vstack(pairs))
 
 
-def split(y: np.ndarray, share: float, unit_of: np.ndarray, turns: np.ndarray) -> Split:
+def split(
+    y: np.ndarray, share: float, unit_of: np.ndarray, turns: np.ndarray, classes: np.ndarray
+) -> Split:
     """The rows that stay, and about `share` of each class: the units with the lowest `turns`.
 
-    A unit counts under the class of its first row. Every class keeps something to train on.
+    Each unit counts under one of `classes`. Every class keeps something to train on.
     """
-    unique = np.unique_all(unit_of)
-    first, sizes = unique.indices, unique.counts
-    mixed_classes = np.mean(y != y[first][unit_of]) > 0.25  # then there is nothing to stratify by
-    strata = np.zeros(len(first), int) if mixed_classes else y[first]
+    sizes = np.bincount(unit_of)
+    mixed_classes = np.mean(y != classes[unit_of]) > 0.25  # then there is nothing to stratify by
+    strata = np.zeros(len(sizes), int) if mixed_classes else classes
     order = np.lexsort([turns, strata])
-    held, owed = np.zeros(len(first), bool), 0.0
+    held, owed = np.zeros(len(sizes), bool), 0.0
     for units in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
         taken = np.cumsum(np.r_[0, sizes[units]])
         wanted = share * taken[-1]
@@ -120,7 +129,7 @@ def split(y: np.ndarray, share: float, unit_of: np.ndarray, turns: np.ndarray) -
         held[unit_of[np.argmax(y == label)]] = False
     if not held.any():
         raise ValueError(
-            f"{len(y)} rows in {len(first)} separate groups are too few to hold some out; "
+            f"{len(y)} rows in {len(sizes)} separate groups are too few to hold some out; "
             "give at least five different examples of some class"
         )
     return np.flatnonzero(~held[unit_of]), np.flatnonzero(held[unit_of])

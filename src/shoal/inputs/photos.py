@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from shoal.text import listing
 
 PROCESSES_FROM = 4000  # small files keep threads waiting for the GIL; processes take time to start
 BATCH_VALUES = 2**25  # decoded at a time
-PIECES = 32  # into which a batch is cut for the threads
+WAVE = 16  # pieces that threads decode before any is handed on
 
 Failures = dict[int, str]  # by position, why each photo could not be read
 
@@ -49,11 +50,10 @@ class Photos:
             raise ValueError(f"cannot read {listing(bad, 20)}")
         return pixels
 
-    def batches(self, most: int = 2**16) -> Iterator[tuple[slice, np.ndarray, Failures]]:
-        """In order: the positions of up to `most` photos, their rows, and which of them failed."""
-        many = len(self) >= PROCESSES_FROM
-        for part in blocks(len(self), min(most, BATCH_VALUES // self.shape[1])):
-            pixels, failures = decode_together(self.files[part], self.format, many)
+    def batches(self) -> Iterator[tuple[slice, np.ndarray, Failures]]:
+        """In order: the positions of many photos, their rows, and which of them failed."""
+        for part in blocks(len(self), BATCH_VALUES // self.shape[1]):
+            pixels, failures = decode_together(self.files[part], self.format)
             yield part, pixels, {part.start + i: reason for i, reason in failures.items()}
 
     def _name(self, number: int) -> str:
@@ -83,22 +83,34 @@ def _content(item: Any) -> Photo:
     return bytes(item) if isinstance(item, bytearray) else item
 
 
-def decode_together(
-    files: Sequence[Photo], to: PhotoFormat, in_processes: bool = False
-) -> tuple[np.ndarray, Failures]:
-    """The photos as rows (N, H·W·C), decoded in parallel. One that fails is left black."""
-    parts = blocks(len(files), len(files) // PIECES)
-    if in_processes or len(files) >= PROCESSES_FROM:
+def decode_pieces(
+    files: Sequence[Photo], to: PhotoFormat
+) -> Iterator[tuple[slice, np.ndarray, Failures]]:
+    """As they are decoded in parallel: a few photos' positions, their rows, and any failures."""
+    most = min(len(files) // (2 * WAVE), 500, BATCH_VALUES // WAVE // math.prod(to.shape))
+    parts = blocks(len(files), most)
+    if len(files) >= PROCESSES_FROM:
         from joblib import Parallel, delayed
 
         calls = (delayed(decode_all)(files[part], to) for part in parts)
-        decoded = Parallel(thread_count(), "loky", batch_size=1)(calls)
+        decoded = Parallel(thread_count(), "loky", "generator", batch_size=1)(calls)
     else:
-        decoded = map_threads(lambda part: decode_all(files[part], to), parts)
+        waves = (parts[wave] for wave in blocks(len(parts), WAVE))
+        done = (map_threads(lambda part: decode_all(files[part], to), wave) for wave in waves)
+        decoded = chain.from_iterable(done)
+    for (images, failures), part in zip(decoded, parts, strict=True):
+        rows = images.reshape(len(images), -1)
+        yield part, rows, {part.start + i: reason for i, reason in failures.items()}
+
+
+def decode_together(files: Sequence[Photo], to: PhotoFormat) -> tuple[np.ndarray, Failures]:
+    """All the photos as rows (N, H·W·C). One that fails is left black."""
+    pixels = np.empty((len(files), math.prod(to.shape)), to.dtype)
     failures: Failures = {}
-    for part, (_, some) in zip(parts, decoded, strict=True):
-        failures |= {part.start + i: reason for i, reason in some.items()}
-    return np.concatenate([images for images, _ in decoded]).reshape(len(files), -1), failures
+    for part, rows, some in decode_pieces(files, to):
+        pixels[part] = rows
+        failures |= some
+    return pixels, failures
 
 
 def resized(X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -88,6 +88,8 @@ def _torch(path: Path) -> Arrays:
         ) from error
 
     def as_array(value: Any) -> np.ndarray:
+        if isinstance(value, list | tuple) and value and all(map(torch.is_tensor, value)):
+            return np.array([as_array(item) for item in value])
         if not torch.is_tensor(value):
             return np.array(value)
         return (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()

@@ -12,7 +12,14 @@ import numpy as np
 from shoal.checks import check_choice
 from shoal.data.dataset import PARTS, Dataset, from_labels
 from shoal.data.readers.array_files import Arrays, open_arrays
-from shoal.data.readers.names import PART_WORDS, may_give_splits, part_named, splits_in, words
+from shoal.data.readers.names import (
+    PART_WORDS,
+    are_shards,
+    may_give_splits,
+    part_named,
+    splits_in,
+    words,
+)
 from shoal.data.readers.options import Options
 from shoal.text import listing
 
@@ -60,7 +67,7 @@ def _from_shards(
 ) -> Callable[[], np.ndarray]:
     """Files such as train_0 and train_1 hold one array between them, or each the class names."""
     paths = [path for path, _ in shards]
-    if len({re.sub("[0-9]+", "", path.name) for path in paths}) > 1:
+    if not are_shards(paths):
         raise ValueError(
             f"{key} is in each of {listing(paths)}; leave all but one out with --ignore"
         )
@@ -88,7 +95,7 @@ def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) 
         p: (as_inputs(arrays[inputs[p]]()), _labels(arrays[labels[p]](), labels[p])) for p in parts
     }
     notes = [f"Skipped {key}, which has no labels." for p, key in inputs.items() if p not in labels]
-    data = replace(from_labels(name, pairs), notes=tuple(notes))
+    data = replace(from_labels(name, pairs), notes=tuple(notes), label=options.label)
     used = {*inputs.values(), *labels.values()}
     said = [f"Labels: {listing([labels[part] for part in parts])}."]
 

@@ -47,7 +47,11 @@ def find_cifar(path: Path) -> Path | None:
     if _is_archive(path) or _edition_in(path):
         return path
     children = sorted(path.iterdir()) if path.is_dir() else []
-    found = {child: edition.name for child in children if (edition := _edition_in(child))}
+    found = {
+        child: edition.name
+        for child in children
+        if child.is_dir() and (edition := _edition_in(child))
+    }
     found |= {
         child: "cifar100" if "100" in child.name else "cifar10"
         for child in children
@@ -84,7 +88,7 @@ def read_cifar(path: Path) -> Dataset:
 
 
 def _is_archive(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+    return path.name.lower().endswith((".tar", ".tar.gz", ".tgz")) and path.is_file()
 
 
 def _edition_in(folder: Path) -> Edition | None:

@@ -113,6 +113,8 @@ class Sheet:
                         table.select([str(i) for i in features]).combine_chunks().to_batches()
                     )
                     values = np.asarray(batch.to_tensor(row_major=True))
+                    if kind == "int32" and 0 <= values.min() <= values.max() <= 255:
+                        values = values.astype(np.uint8)  # pixels, which wait in less memory
                     if kind == "int32" or np.isfinite(values).all():
                         return lines, table.select([str(i) for i in text]), values
         columns, table = [*features, *text], None

@@ -6,7 +6,7 @@ that, and must not contradict it.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shoal.data.dataset import PARTS, Dataset
@@ -86,7 +86,11 @@ def read_folder(root: Path, files: Mapping[str, str], options: Options) -> Datas
         said.append(f"Splits: {listing(reading.split_sources)}.")
     if reading.left_out:
         said.append(f"Columns that are not used: {listing(list(reading.left_out), 10)}.")
-    return read_photos(root.resolve().name, entries, options, reading.notes).saying(*said)
+    ungrouped = [entry.name for entry in entries if entry.split == "train" and not entry.group]
+    if reading.groups and ungrouped:
+        raise ValueError(f"{root} has photos without a group: {listing(ungrouped)}; fill it in")
+    data = read_photos(root.resolve().name, entries, options, reading.notes).saying(*said)
+    return replace(data, label=options.label) if joined or _by_folders(options) else data
 
 
 def _by_folders(options: Options) -> bool:
@@ -166,7 +170,9 @@ def _read_tables(tables: Sequence[Joined], reading: _Reading, options: Options) 
         if splits := label_tables.split_column(joined, label):
             _add_splits(reading, splits.values, f"the column {header[splits.columns[0]]}")
             used.update(splits.columns)
-        elif len(tables) > 1 and (part := names.part_named(Path(joined.name).stem)):
+        elif (part := names.part_named(Path(joined.name).stem)) and (
+            len(tables) > 1 or part != "train"
+        ):
             _add_splits(reading, dict.fromkeys(filter(None, joined.photos), part), joined.name)
 
         labels = None

@@ -110,8 +110,9 @@ class Joiner:
         joined = Joined(table, name, has_header, key, places, columns)
         for row, found in enumerate(candidates[key]):
             if len(found) > 1:  # another cell may name its folder
-                cells = {column[row] for column in columns.values()}
-                found = [p for p in found if not cells.isdisjoint(p.split("/")[:-1])] or found
+                found = self._in_named_folder(
+                    found, columns[key][row], [c[row] for c in columns.values()]
+                )
             if not all(filecmp.cmp(self.files[found[0]], self.files[p], False) for p in found[1:]):
                 raise UnclearError(
                     f"{joined.where(row)}: {quoted(columns[key][row])} could be {found[0]} or "
@@ -120,6 +121,12 @@ class Joiner:
             joined.spare.update(found[1:])
             joined.photos.append(found[0] if found else None)
         return joined
+
+    def _in_named_folder(self, photos: list[str], name: str, cells: list[str]) -> list[str]:
+        for folder in filter(None, cells):
+            if len(found := self.names.named_by(f"{folder}/{name}")) == 1 and found[0] in photos:
+                return found
+        return [p for p in photos if not set(cells).isdisjoint(p.split("/")[:-1])] or photos
 
     def _is_photo(self, heading: str) -> bool:
         """Whether a first row is data. A photo may be called label.png or image.jpg."""
@@ -131,7 +138,8 @@ class Joiner:
 
     def _candidates(self, cells: list[str], table: str) -> list[list[str]]:
         """Each row's photos. A table that lies in a split, or is named for one, is about that."""
-        found = [self.names.named_by(cell) if cell else [] for cell in cells]
+        distinct = list(dict.fromkeys(cells))
+        found = [self.names.named_by(cell) if cell else [] for cell in distinct]
         *folders, file = table.split("/")
         own = next(filter(None, map(part_named, [file, *folders[::-1]])), None)
         torn = any(len(set(map(self.split_of, photos))) > 1 for photos in found)
@@ -144,7 +152,8 @@ class Joiner:
             one_name = len({photo.rpartition("/")[2] for photo in photos}) == 1
             return [photo for photo in photos if one_name and photo.startswith(beside)] or photos
 
-        return list(map(nearest, found))
+        photos_of = dict(zip(distinct, map(nearest, found), strict=True))
+        return [photos_of[cell] for cell in cells]
 
     def _key(
         self, table: Table, columns: dict[int, list[str]], found: dict[int, list[list[str]]]
@@ -162,14 +171,22 @@ class Joiner:
                 enough = 2 * count >= there or (labelled and 2 * count >= len(rows))
             if count and enough:
                 merits[i] = by_name and 2 * count >= min(len(rows), there), count
-        best = [i for i, merit in merits.items() if merit == max(merits.values())]
-        if rivals := [i for i in best if found[i] != found[best[0]]]:
-            a, b = (table.header[i] or "the unnamed one" for i in (best[0], rivals[0]))
+        # A missing photo or two must not decide between them.
+        ranked = sorted(merits, key=merits.__getitem__, reverse=True)
+        best = [
+            i for i in ranked if merits[i] >= (merits[ranked[0]][0], 0.9 * merits[ranked[0]][1])
+        ]
+        if rivals := [i for i in best if _differ(found[i], found[best[0]])]:
+            a, b = (table.header[i] or '""' for i in (best[0], rivals[0]))
             raise UnclearError(
                 f"in {table.path}, the columns {a} and {b} both name the photos, but differently; "
                 "leave one out with --ignore"
             )
         return next(iter(best), None)
+
+
+def _differ(a: list[list[str]], b: list[list[str]]) -> bool:
+    return any(x and y and x[0] not in y and y[0] not in x for x, y in zip(a, b, strict=True))
 
 
 def _bare_numbers(cells: list[str]) -> bool:

@@ -75,8 +75,12 @@ class Layout:
         named = {name: part for name in below if (part := part_named(name))}
         several = len(set(named.values())) > 1
         plain = {name: part for name, part in named.items() if part_called(name)}
-        if not several and len(below) > 1:
+        # A name such as my_train counts only among its like: not beside train, nor among classes.
+        among_classes = len(named) < len(below) and not any(below[name] for name in named)
+        if (not several and len(below) > 1) or among_classes:
             named = plain
+        named = {n: part for n, part in named.items() if n in plain or part not in plain.values()}
+        several = len(set(named.values())) > 1
         others = [name for name in below if name not in named]
         if not others:  # all are splits, or an archive unpacked into train/train
             return named if several or inside in (None, *named.values()) else {}

@@ -85,6 +85,16 @@ def part_called(name: str) -> str | None:
     return part_named(name) if set(words(name)) <= PART_WORDS.keys() | FILLERS else None
 
 
+def are_shards(paths: Sequence[Path]) -> bool:
+    """Whether files are numbered pieces of one whole: train_0 and train_1, but not resnet50."""
+    pieces = [NUMBERS.split(path.name) for path in paths]
+    if len({(path.parent, *each[::2]) for path, each in zip(paths, pieces, strict=True)}) > 1:
+        return False
+    counted = (sorted(map(int, each)) for each in zip(*(p[1::2] for p in pieces), strict=True))
+    in_turn = [list(range(first, first + len(paths))) for first in (0, 1)]
+    return len(paths) == 1 or any(numbers in in_turn for numbers in counted)
+
+
 def is_id(name: str) -> bool:
     """Whether a column holds ids by its name alone, as PatientID and id_code do."""
     said = words(name)

@@ -15,7 +15,7 @@ from shoal.data.readers.options import Options
 from shoal.data.rows import Rows
 from shoal.inputs.images import Photo, PhotoFormat, peek
 from shoal.inputs.levels import WHITES
-from shoal.inputs.photos import Failures, Photos
+from shoal.inputs.photos import Failures, Photos, decode_pieces
 from shoal.inputs.spec import InputSpec
 from shoal.text import listing
 
@@ -119,7 +119,7 @@ def _tried(name: str, photos: Photos, options: Options) -> tuple[Photos, Failure
         pixels = None
     failures: Failures = {}
     progress = options.tasks("reading photos")
-    for part, rows, some in photos.batches(max(len(photos) // 6, 256)):
+    for part, rows, some in decode_pieces(photos.files, photos.format):
         failures |= some
         if pixels is not None:
             pixels[part] = rows

@@ -43,7 +43,12 @@ def roles_in(table: Table, options: Options) -> Roles:
     group = None if options.group is None else names.column_named(header, options.group, "--group")
     taken = {label, group, *known, *left_out}
     others = [i for i in range(len(header)) if i not in taken]
-    ids = [i for i in others if names.is_id(header[i])]
+    beside_vectors = any(map(table.holds_lists, others))  # then a counter is surely no feature
+    ids = [
+        i
+        for i in others
+        if names.is_id(header[i]) or (beside_vectors and names.may_be_id(header[i]))
+    ]
     left_out |= dict.fromkeys(ids, "ids")
     others = [i for i in others if i not in left_out]
 

@@ -66,6 +66,10 @@ def _separates(separator: str, head: list[str]) -> bool:
 
 def _layout(head: list[str], separators: str) -> tuple[str, int]:
     """The separator, and the usual number of filled cells in a row."""
+    first = next(filter(str.strip, head), "")
+    if "," in first and not set(first) & set(separators[:-1]):
+        widths = {len(row) for row in csv.reader(head) if row}
+        separators = "," if len(widths) == 1 else separators  # then any others lie inside cells
     for separator in separators:
         if separator != separators[-1] and not _separates(separator, head):
             continue

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.compute.threads import map_threads
 from shoal.data.dataset import Dataset
 from shoal.data.labels import as_written, numbered, text_array
 from shoal.data.readers.names import find_column, splits_in
@@ -87,7 +88,7 @@ def read_tables(name: str, files: Sequence[tuple[Path, str]], options: Options) 
         said.append(f"Splits: the column {first.header[roles.split]}.")
     elif len(files) > 1:
         said.append(f"Splits: the files {listing([_shown(path) for path, _ in files])}.")
-    return data.saying(*said, *left_out_text(first.header, left_out))
+    return replace(data, label=options.label).saying(*said, *left_out_text(first.header, left_out))
 
 
 def _add(records: _Records, table: Table, roles: Roles, part: str, options: Options) -> None:
@@ -108,6 +109,9 @@ def _add(records: _Records, table: Table, roles: Roles, part: str, options: Opti
     if not places:
         return
     where, labels = np.concatenate(places), np.array(records.labels[start:], object)
+    if roles.group is not None and "" in records.groups[start:]:
+        place = where[records.groups.index("", start) - start]
+        raise ValueError(f"{table.path}, {table.place_word} {place} has no group; fill it in")
     if labels[-1].casefold().rstrip(":") in TOTALS and np.sum(labels == labels[-1]) == 1:
         raise ValueError(
             f"{table.path}, {table.place_word} {where[-1]} is a row of totals; remove it"
@@ -141,12 +145,13 @@ def _joined(table: Table, blocks: list[np.ndarray]) -> np.ndarray:
         raise ValueError(f"{table.path} has vectors that are not numbers of one length")
     typed = table.path.suffix.lower() == ".parquet"
     dtype = np.result_type(*{block.dtype for block in blocks}) if typed else np.float64
-    X = np.empty((sum(map(len, blocks)), blocks[0].shape[1]), dtype)
-    stop = len(X)
-    while blocks:
-        block = blocks.pop()
-        X[stop - len(block) : stop] = block
-        stop -= len(block)
+    starts = np.cumsum([0, *map(len, blocks)])
+    X = np.empty((starts[-1], blocks[0].shape[1]), dtype)
+
+    def move(i: int) -> None:
+        X[starts[i] : starts[i + 1]], blocks[i] = blocks[i], np.empty(0)
+
+    map_threads(move, range(len(blocks)))
     return X
 
 
