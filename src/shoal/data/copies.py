@@ -41,22 +41,20 @@ def find_copies(parts: Sequence[Rows]) -> tuple[list[Rows], np.ndarray, np.ndarr
 
         def look_at(part: slice, rows: Rows = rows) -> tuple[np.ndarray, np.ndarray | None]:
             x = rows[part]
-            return value_digests(x), thumbnails(
-                x.reshape(-1, *spec.image_shape)
-            ) if images else None
+            small = thumbnails(x.reshape(-1, *spec.image_shape)) if images else None
+            return value_digests(x), small
 
         found = map_threads(look_at, row_blocks(*rows.shape))
         hashed.append(replace(rows, digests=np.concatenate([digests for digests, _ in found])))
         thumbs += [some for _, some in found if some is not None]
-    unique = np.unique_all(np.concatenate([rows.hashes() for rows in hashed]))
+    first = first_equal(np.concatenate([rows.hashes() for rows in hashed]))
+    repeats = first != np.arange(len(first))
     equal = near = np.empty((0, 2), np.intp)
-    first = unique.indices[unique.inverse_indices]
-    if len(later := np.flatnonzero(first != np.arange(len(first)))):
-        equal = equal if equality_is_ordinary(parts[0]) else np.column_stack([first[later], later])
+    if repeats.any() and not equality_is_ordinary(parts[0]):
+        equal = np.column_stack([first[repeats], np.flatnonzero(repeats)])
     if images:
-        distinct = np.sort(unique.indices)
-        every = np.concatenate(thumbs)
-        near = distinct[near_pairs(every[distinct] if len(later) else every)]
+        distinct, every = np.flatnonzero(~repeats), np.concatenate(thumbs)
+        near = distinct[near_pairs(every[distinct] if repeats.any() else every)]
     return hashed, equal, near
 
 

@@ -14,7 +14,7 @@ from shoal.data.readers import array_files, arrays, idx, table
 from shoal.data.readers.cifar import find_cifar, read_cifar
 from shoal.data.readers.downloads import SOURCES, download
 from shoal.data.readers.folders import is_photo, read_folder
-from shoal.data.readers.names import are_shards, children, files_under, part_named
+from shoal.data.readers.names import are_shards, children, files_under, part_in_path, part_named
 from shoal.data.readers.options import Options
 from shoal.data.readers.photos import in_format_of_training
 from shoal.data.readers.tables import read_tables
@@ -158,15 +158,15 @@ def _read_files(folder: Path, files: dict[str, str], options: Options) -> Datase
     name, inside = folder.resolve().name, children(folder)
     tables = [file for file in files if file.lower().endswith(table.SUFFIXES)]
     parquet = [file for file in tables if file.lower().endswith(".parquet")]
-    shards = list(filter(_split_of, parquet))
+    shards = list(filter(part_in_path, parquet))
     containers = [file for file in files if file.lower().endswith(array_files.SUFFIXES)]
     containers = [file for file in containers if Path(files[file]).stat().st_size]
     photos = sum(map(is_photo, files))
     only_figures = photos <= MOST_FIGURES and (tables or containers) and not _takes_photos(options)
     if photos and not only_figures and not (shards and _holds_inputs(Path(files[shards[0]]))):
         return read_folder(folder, files, options)
-    if found := list(filter(_split_of, containers)):
-        return arrays.read_arrays(name, [(Path(files[f]), _split_of(f)) for f in found], options)
+    if found := list(filter(part_in_path, containers)):
+        return arrays.read_arrays(name, [(Path(files[f]), part_in_path(f)) for f in found], options)
     if tables := [file for file in tables if "submission" not in file.lower()]:
         return _read_table_files(folder, parquet if shards else tables, options)
     if len(containers) == 1 and not containers[0].endswith(RUN_FILES):
@@ -182,11 +182,6 @@ def _takes_photos(options: Options) -> bool:
     return options.spec is not None and options.spec.is_image
 
 
-def _split_of(file: str) -> str | None:
-    """By its own name, or else by the nearest folder's."""
-    return next(filter(None, map(part_named, reversed(file.split("/")))), None)
-
-
 def _holds_inputs(path: Path) -> bool:
     opened = table.open_table(path)
     return any(map(opened.holds_lists, range(len(opened.header))))
@@ -194,7 +189,7 @@ def _holds_inputs(path: Path) -> bool:
 
 def _read_table_files(folder: Path, files: list[str], options: Options) -> Dataset:
     """One table, the numbered shards of one, or several whose paths say which split they hold."""
-    split_of = {file: _split_of(file) for file in files}
+    split_of = {file: part_in_path(file) for file in files}
     if are_shards([Path(file) for file in files]):
         split_of = dict.fromkeys(files, "train")
     found = [(file, part) for part in PARTS for file in files if split_of[file] == part]

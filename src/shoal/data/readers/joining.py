@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shoal.data.readers.layout import folder_of
 from shoal.data.readers.matching import PhotoNames
-from shoal.data.readers.names import LABELS, find_column, part_named
+from shoal.data.readers.names import LABELS, find_column, part_in_path
 from shoal.data.readers.options import Options
 from shoal.data.readers.table import Table, check_header, open_table, text_columns
 from shoal.text import quoted
@@ -140,13 +141,12 @@ class Joiner:
         """Each row's photos. A table that lies in a split, or is named for one, is about that."""
         distinct = list(dict.fromkeys(cells))
         found = [self.names.named_by(cell) if cell else [] for cell in distinct]
-        *folders, file = table.split("/")
-        own = next(filter(None, map(part_named, [file, *folders[::-1]])), None)
+        own = part_in_path(table)
         torn = any(len(set(map(self.split_of, photos))) > 1 for photos in found)
         if (split := own or ("train" if torn else None)) and split in self.splits:
             inside = [[p for p in photos if self.split_of(p) == split] for photos in found]
             found = inside if any(inside) else found
-        beside = "".join(f"{folder}/" for folder in folders)
+        beside = "".join(f"{folder}/" for folder in folder_of(table))
 
         def nearest(photos: list[str]) -> list[str]:
             one_name = len({photo.rpartition("/")[2] for photo in photos}) == 1

@@ -80,6 +80,11 @@ def part_named(name: str) -> str | None:
     return next((PART_WORDS[word] for word in words(name) if word in PART_WORDS), None)
 
 
+def part_in_path(path: str) -> str | None:
+    """The split that a file's own name mentions, or else the nearest folder's."""
+    return next(filter(None, map(part_named, reversed(path.split("/")))), None)
+
+
 def part_called(name: str) -> str | None:
     """The split that a name is, and does not only mention: test_images, but not test_tube."""
     return part_named(name) if set(words(name)) <= PART_WORDS.keys() | FILLERS else None
