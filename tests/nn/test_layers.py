@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax
+from scipy.stats import zscore
 
 from shoal.nn import layers, losses
 from shoal.nn.gradcheck import check_gradient
@@ -48,6 +49,18 @@ def test_affine_gradients_match_differences(layer, models):
             return np.sum(forward(*inputs[:i], value, *inputs[i + 1 :])[0] * dout)
 
         assert check_gradient(f, inputs[i], grad)
+
+
+@pytest.mark.parametrize("models", [(), (3,)])
+def test_layer_norm_standardises_each_row_and_its_gradients_match_differences(models):
+    x, dout = 50 * rng.standard_normal((2, *models, 4, 6))
+    gamma, beta = rng.standard_normal((2, *models, 6))
+    out, cache = layers.layernorm_forward(x, gamma, beta)
+    assert_allclose(out, zscore(x, axis=-1) * gamma[..., None, :] + beta[..., None, :], atol=1e-6)
+    for value, grad in zip((x, gamma, beta), layers.layernorm_backward(dout, cache), strict=True):
+        assert check_gradient(
+            lambda _: np.sum(layers.layernorm_forward(x, gamma, beta)[0] * dout), value, grad
+        )
 
 
 def test_sigmoid_and_leaky_relu_match_their_definitions_at_extremes():

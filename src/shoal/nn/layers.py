@@ -108,6 +108,31 @@ def batchnorm_backward(dout: Array, cache: Any) -> tuple[Array, Array, Array]:
     return dx, dgamma, dbeta
 
 
+def layernorm_forward(x: Array, gamma: Array, beta: Array) -> tuple[Array, Any]:
+    """out = γ z + β, where z = (x − mean) / √(var + ε).  (N, H), (H,), (H,) -> (N, H)
+
+    The mean and variance are each row's own, so training and prediction do the same.
+    """
+    xp = namespace(x)
+    z = x - xp.mean(x, axis=-1, keepdims=True)
+    gain = (xp.mean(z * z, axis=-1, keepdims=True) + NORM_EPSILON) ** -0.5
+    z *= gain
+    return z * gamma[..., None, :] + beta[..., None, :], (z, gamma, gain)
+
+
+def layernorm_backward(dout: Array, cache: Any) -> tuple[Array, Array, Array]:
+    """dγ = Σ dout z, dβ = Σ dout, dx = (dz − mean(dz) − z mean(dz z)) / √(var + ε), dz = γ dout.
+
+    The means are over a row: they are what each unit does to the others in it.
+    """
+    xp = namespace(dout)
+    z, gamma, gain = cache
+    dz = dout * gamma[..., None, :]
+    dx = dz - xp.mean(dz, axis=-1, keepdims=True)
+    dx -= z * xp.mean(dz * z, axis=-1, keepdims=True)
+    return dx * gain, xp.sum(dout * z, axis=-2), xp.sum(dout, axis=-2)
+
+
 def dropout_forward(x: Array, share: Array, noise: Array) -> tuple[Array, Array]:
     """Zero the units whose uniform `noise` is below `share`; scale the rest to keep the mean."""
     mask = namespace(x).astype(noise >= share, x.dtype)

@@ -24,9 +24,10 @@ Params = dict[str, Array]
 
 
 class Network:
-    """(affine, [batch norm,] activation, [dropout]) for each hidden layer; affine; the loss.
+    """(affine, [normalisation,] activation, [dropout]) for each hidden layer; affine; the loss.
 
-    `params` has "W1" (M, D, H), "b1" (M, H) and so on, and "gamma1" where there is batch norm.
+    `params` has "W1" (M, D, H), "b1" (M, H) and so on. "gamma1" and "beta1" add a normalisation:
+    batch norm if its running "mean1" and "var1" are there too, and otherwise layer norm.
     `dropout` and `smoothing` hold each model's share, (M, 1, 1).
     """
 
@@ -45,8 +46,10 @@ class Network:
         self.layers: list[Layer] = []
         for i in range(1, depth):
             self.layers.append(Affine(f"W{i}", f"b{i}", first=i == 1))
-            if f"gamma{i}" in params:
+            if f"mean{i}" in params:
                 self.layers.append(BatchNorm(f"gamma{i}", f"beta{i}", f"mean{i}", f"var{i}"))
+            elif f"gamma{i}" in params:
+                self.layers.append(LayerNorm(f"gamma{i}", f"beta{i}"))
             self.layers.append(Activation(*layers.ACTIVATIONS[activation]))
             if dropout is not None:
                 self.layers.append(Dropout(dropout, seed, i))
@@ -135,6 +138,19 @@ class BatchNorm:
 
     def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
         dx, grads[self.gamma], grads[self.beta] = layers.batchnorm_backward(dout, cache)
+        return dx
+
+
+@dataclass(frozen=True)
+class LayerNorm:
+    gamma: str
+    beta: str
+
+    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
+        return layers.layernorm_forward(x, params[self.gamma], params[self.beta])
+
+    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
+        dx, grads[self.gamma], grads[self.beta] = layers.layernorm_backward(dout, cache)
         return dx
 
 
