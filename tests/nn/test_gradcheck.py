@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -52,3 +54,54 @@ def test_a_sample_checks_so_many_coordinates():
 def test_a_transposed_gradient_is_refused():
     with pytest.raises(ValueError, match=r"\(4, 3\).*\(3, 4\)"):
         check_gradient(waves, x, np.cos(x).T)
+
+
+def test_both_values_at_the_worst_place_are_shown():
+    result = check_gradient(lambda x: np.sum(x**2), [1.0, 3.0], [2.0, 3.0])
+    assert (result.analytic, result.numerical) == pytest.approx((3, 6))
+    assert str(result).startswith("FAILED at [1]: analytic 3, numerical 6,")
+
+
+def test_a_function_may_return_its_gradient_with_its_loss():
+    assert check_gradient(lambda x: (waves(x), np.cos(x)), x)
+    assert not check_gradient(lambda x: (waves(x), 2 * np.cos(x)), x)
+    assert check_gradient(lambda x: (waves(x), 2 * np.cos(x)), x, np.cos(x))
+
+
+@pytest.mark.parametrize(
+    ("f", "grad", "message"),
+    [
+        (waves, None, "no gradient"),
+        (lambda x: (None, None), None, "no gradient"),
+        (lambda x: None, x, "returned None"),
+        (lambda x: (x, "cache"), x, r"array of shape \(3, 4\)"),
+    ],
+)
+def test_a_function_without_a_loss_or_a_gradient_is_refused(f, grad, message):
+    with pytest.raises(ValueError, match=message):
+        check_gradient(f, x, grad)
+
+
+def test_a_stub_that_returns_zeros_fails_and_is_named():
+    result = check_gradient(lambda x: (0.0, np.zeros_like(x)), x)
+    assert not result
+    assert "all zeros: is it written yet?" in str(result)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+def test_a_model_may_ignore_one_parameter_but_not_all(weight):
+    model = SimpleNamespace(params={"used": x.copy(), "idle": x.copy()})
+    model.loss = lambda X, y: (
+        weight * waves(model.params["used"]),
+        {"used": weight * np.cos(x), "idle": 0 * x},
+    )
+    result = check_gradient(model, x, [0])
+    assert result.passed == bool(weight)
+    assert "all zeros" in str(result["idle"])
+
+
+def test_a_random_function_fails_and_is_named():
+    rng = np.random.default_rng(0)
+    result = check_gradient(lambda x: np.sum(x * (rng.random(x.shape) < 0.5)), x, np.ones_like(x))
+    assert not result
+    assert "f is random" in str(result)

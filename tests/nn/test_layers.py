@@ -87,7 +87,7 @@ def test_losses_match_their_definitions_and_differences(seed, n, classes, scale)
     for name, loss in losses.LOSSES.items():
         value, grad = loss(x, y)
         assert value == pytest.approx(expected[name])
-        assert check_gradient(lambda x, loss=loss: loss(x, y)[0], x, grad)
+        assert check_gradient(lambda x, loss=loss: loss(x, y), x, grad).error < 1e-5
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
