@@ -4,7 +4,13 @@ The loop versions are written out for reading. Everything else is a front on sho
 the course, random numbers come from NumPy's global state, so `np.random.seed` repeats a run.
 """
 
-from shoal.course.data import get_CIFAR10_data, hog_and_color_features, pca
+from shoal.course.data import get_CIFAR10_data, hog_and_color_features, load_CIFAR10, pca
+from shoal.course.gradients import (
+    eval_numerical_gradient,
+    eval_numerical_gradient_array,
+    grad_check_sparse,
+)
+from shoal.course.images import color_histogram_hsv, extract_features, hog_feature, visualize_grid
 from shoal.course.knn import KNearestNeighbor
 from shoal.course.layers import (
     affine_backward,
@@ -45,12 +51,19 @@ __all__ = [
     "affine_relu_backward",
     "affine_relu_forward",
     "check_gradient",
+    "color_histogram_hsv",
     "dropout_backward",
     "dropout_forward",
+    "eval_numerical_gradient",
+    "eval_numerical_gradient_array",
+    "extract_features",
     "get_CIFAR10_data",
+    "grad_check_sparse",
     "hog_and_color_features",
+    "hog_feature",
     "leaky_relu_backward",
     "leaky_relu_forward",
+    "load_CIFAR10",
     "load_model",
     "pca",
     "relu_backward",
@@ -68,4 +81,5 @@ __all__ = [
     "svm_loss_naive",
     "svm_loss_vectorized",
     "two_layer_loss_stepwise",
+    "visualize_grid",
 ]

@@ -1,36 +1,58 @@
 """The course's data, and what it computes from it."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shoal.checks import check_count
 from shoal.data.dataset import Dataset
 from shoal.data.load import load_data
 from shoal.estimators import HOG, PCA, ColorHistogram
 from shoal.features.scaling import Scaler
 
 HELD_OUT = 1000
+COURSE_FOLDER = Path("cs231n/datasets/cifar-10-batches-py")  # as the notebooks see it
 
 
-def course_split(data: Dataset) -> dict[str, np.ndarray]:
-    """The last 1,000 training rows validate, and the first 1,000 test rows test.
+def course_split(
+    data: Dataset,
+    num_training: int | None = None,
+    num_validation: int | None = None,
+    num_test: int | None = None,
+) -> dict[str, np.ndarray]:
+    """The first training rows train, the next validate, and the first test rows test.
 
-    A small data set gives up a fifth. One that is sorted by class is shuffled first.
+    By default 1,000 validate, the rest train, and 1,000 test. A small data set gives up a fifth.
+    One that is sorted by class is shuffled first.
     """
     assert data.X_test is not None
     assert data.y_test is not None
     X, y = _mixed(data.X_train, data.y_train)
     X_test, y_test = _mixed(data.X_test, data.y_test)
-    cut = len(X) - min(HELD_OUT, max(len(X) // 5, 1))
+    if num_validation is None:
+        num_validation = min(HELD_OUT, max(len(X) // 5, 1))
+    if num_test is None:
+        num_test = min(HELD_OUT, len(X_test))
+    _check_rows("num_validation", num_validation, len(X) - 1, least=0)
+    _check_rows("num_test", num_test, len(X_test), least=0)
+    cut = len(X) - num_validation if num_training is None else num_training
+    _check_rows("num_training", cut, len(X) - num_validation, least=1)
     return {
         "X_train": X[:cut],
         "y_train": y[:cut],
-        "X_val": X[cut:],
-        "y_val": y[cut:],
-        "X_test": X_test[:HELD_OUT],
-        "y_test": y_test[:HELD_OUT],
+        "X_val": X[cut : cut + num_validation],
+        "y_val": y[cut : cut + num_validation],
+        "X_test": X_test[:num_test],
+        "y_test": y_test[:num_test],
     }
+
+
+def _check_rows(name: str, count: int, most: int, least: int) -> None:
+    check_count(name, count, least)
+    if count > most:
+        raise ValueError(f"{name}={count}, but the data has {most:,} rows for that; use fewer")
 
 
 def _mixed(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,16 +63,52 @@ def _mixed(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return X[order], y[order]
 
 
-def get_CIFAR10_data(path: str | os.PathLike[str] = "cifar10") -> dict[str, np.ndarray]:
-    """X_train, y_train, X_val, y_val, X_test and y_test: float32 rows less the training mean.
+def load_CIFAR10(
+    path: str | os.PathLike[str] | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """X_train, y_train, X_test and y_test, with images as float64 (N, 32, 32, 3) from 0 to 255.
 
-    `path` is anything that `shoal.load_data` takes.
+    `path` is anything that `shoal.load_data` takes. By default it is the course's own folder if
+    that is there, and otherwise "cifar10".
     """
-    return centred(course_split(load_data(path)))
+    data = _load(path)
+    assert data.X_test is not None
+    assert data.y_test is not None
+    X_train, X_test = data.X_train.astype(np.float64), data.X_test.astype(np.float64)
+    return X_train, data.y_train.copy(), X_test, data.y_test.copy()
+
+
+def get_CIFAR10_data(
+    path: str | os.PathLike[str] | None = None,
+    num_training: int | None = None,
+    num_validation: int | None = None,
+    num_test: int | None = None,
+    subtract_mean: bool = True,
+) -> dict[str, np.ndarray]:
+    """X_train, y_train, X_val, y_val, X_test and y_test, with images as float32 (N, 3, 32, 32).
+
+    `path` is as for `load_CIFAR10`. On CIFAR-10 the counts default to 49,000, 1,000 and 1,000.
+    """
+    split = course_split(_load(path), num_training, num_validation, num_test)
+    inputs = {key: X for key, X in split.items() if key.startswith("X")}
+    inputs = {key: np.moveaxis(X, 3, 1) if X.ndim == 4 else X for key, X in inputs.items()}
+    rows = centred(inputs) if subtract_mean else inputs
+    for key, X in inputs.items():
+        split[key] = np.ascontiguousarray(rows[key], np.float32).reshape(X.shape)
+    return split
+
+
+def _load(path: str | os.PathLike[str] | None) -> Dataset:
+    if path is None:
+        return load_data(COURSE_FOLDER if COURSE_FOLDER.is_dir() else "cifar10")
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path={path!r} is no path; give counts by name, as in num_training=49000")
+    return load_data(path)
 
 
 def centred(split: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    rows = {key: X.reshape(len(X), -1) for key, X in split.items() if key.startswith("X")}
+    width = split["X_train"][0].size
+    rows = {key: X.reshape(len(X), width) for key, X in split.items() if key.startswith("X")}
     rows = {key: X if X.dtype == np.uint8 else X.astype(np.float64) for key, X in rows.items()}
     centre = Scaler.fit(rows["X_train"], np.arange(len(rows["X_train"])), "center")
     return split | {key: centre.take(X, np.arange(len(X))) for key, X in rows.items()}

@@ -11,7 +11,8 @@ from shoal.checks import check_count, check_range
 from shoal.compute.products import product
 from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.layers import softmax_loss, svm_loss
-from shoal.course.stacks import StackOfOne, as_model, reader
+from shoal.course.saving import Saveable
+from shoal.course.stacks import Params, StackOfOne, as_model, reader
 from shoal.estimators import LinearClassifier, Model
 from shoal.nn.batches import Batches
 from shoal.nn.losses import l2_penalty
@@ -39,7 +40,7 @@ def _linear_loss(
     return loss + penalty[0], product(X.T, dscores) + dpenalty[0]
 
 
-class _Linear:
+class _Linear(Saveable):
     objective: ClassVar[str]
 
     def __init__(self) -> None:
@@ -96,6 +97,12 @@ class _Linear:
         """The classifier as `save_model` stores it. It takes the same input, ones included."""
         params = {"W1": self._weights, "b1": np.zeros_like(self._weights[0])}
         return as_model(LinearClassifier(self.objective, scaling="none"), params)
+
+    def _take_params(self, params: Params) -> bool:
+        if set(params) != {"W1", "b1"} or params["b1"].any():
+            return False
+        self.W = params["W1"]
+        return True
 
     @property
     def _weights(self) -> np.ndarray:

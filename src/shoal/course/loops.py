@@ -38,11 +38,16 @@ def svm_loss_naive(
 
 
 def two_layer_loss_stepwise(
-    params: Mapping[str, np.ndarray], X: np.ndarray, y: np.ndarray, reg: float = 0.0
+    params: Mapping[str, np.ndarray],
+    X: np.ndarray,
+    y: np.ndarray,
+    reg: float = 0.0,
+    penalize_bias: bool = False,
 ) -> tuple[float, dict[str, np.ndarray]]:
     """`TwoLayerNet.loss`, with each node of the graph differentiated on its own."""
     W1, b1, W2, b2 = (params[name] for name in ("W1", "b1", "W2", "b2"))
     X, N = X.reshape(len(X), -1), len(X)
+    bias_reg = reg if penalize_bias else 0.0
 
     a = X @ W1 + b1  # (N, H)
     h = np.maximum(a, 0)  # (N, H)
@@ -53,6 +58,7 @@ def two_layer_loss_stepwise(
     right = p[np.arange(N), y]  # (N,)
     log = np.log(right)  # (N,)
     loss = -log.mean() + 0.5 * reg * (np.sum(W1 * W1) + np.sum(W2 * W2))
+    loss += 0.5 * bias_reg * (np.sum(b1 * b1) + np.sum(b2 * b2))
 
     dlog = np.full(N, -1 / N)  # the mean is over rows: the number of classes does not enter
     dright = dlog / right
@@ -65,7 +71,7 @@ def two_layer_loss_stepwise(
     da = dh * (a > 0)
     return loss, {
         "W1": X.T @ da + reg * W1,
-        "b1": da.sum(axis=0),  # a bias that is broadcast over rows sums its gradient over them
+        "b1": da.sum(axis=0) + bias_reg * b1,  # broadcast over rows, so summed over them
         "W2": h.T @ ds + reg * W2,
-        "b2": ds.sum(axis=0),
+        "b2": ds.sum(axis=0) + bias_reg * b2,
     }

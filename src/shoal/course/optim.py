@@ -11,6 +11,7 @@ from shoal.course.arrays import as_floats
 from shoal.nn.updates import RULES, Rule
 
 Config = dict[str, Any]
+UpdateRule = Callable[[np.ndarray, np.ndarray, Config], tuple[np.ndarray, Config]]
 
 # The engine's names for the course's settings, and the course's names for the engine's (m, v).
 SETTINGS = {
@@ -25,6 +26,12 @@ STATE = {
     "sgd_momentum": {0: "velocity"},
     "rmsprop": {1: "cache"},
     "adam": {0: "m", 1: "v"},
+}
+CONSTANTS = {
+    "sgd": (),
+    "sgd_momentum": ("momentum",),
+    "rmsprop": ("decay_rate", "epsilon"),
+    "adam": ("beta1", "beta2", "epsilon"),
 }
 
 
@@ -43,13 +50,19 @@ def _stepper(name: str) -> Callable[..., tuple[np.ndarray, Config]]:
     def step(
         w: np.ndarray, dw: np.ndarray, config: Config | None = None
     ) -> tuple[np.ndarray, Config]:
-        """Return the next w, and `config` with the rule's state in it for the next call."""
-        config, slots, w = dict(config or {}), STATE[name], as_floats(w)
-        state = [config.pop(slots.get(i, ""), np.zeros_like(w)) for i in (0, 1)]
-        t = config.pop("t", 0) + 1
-        rule, rate = configured(name, config)
+        """Return the next w, and `config`, into which the defaults and the state are written."""
+        config, slots, w = {} if config is None else config, STATE[name], as_floats(w)
+        settings = dict(config)
+        state = [settings.pop(slots.get(i, ""), np.zeros_like(w)) for i in (0, 1)]
+        t = settings.pop("t", 0) + 1
+        rule, rate = configured(name, settings)
         w, *state = rule.formula(w, dw, state[0], state[1], rule.at_step(t, rate, reg=0))
-        return w, config | {key: state[i] for i, key in slots.items()} | {"t": t}
+        config["learning_rate"] = rate
+        config.update({key: getattr(rule, SETTINGS[key]) for key in CONSTANTS[name]})
+        config.update({key: state[i] for i, key in slots.items()})
+        if name == "adam":
+            config["t"] = t
+        return w, config
 
     step.__name__ = step.__qualname__ = name
     return step

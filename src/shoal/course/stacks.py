@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal.course.arrays import as_floats
+from shoal.course.optim import Config, UpdateRule
 from shoal.estimators import Model
 from shoal.estimators.nets import GradientClassifier
 from shoal.features.scaling import Scaler
@@ -16,6 +17,7 @@ from shoal.predict.classifiers import FittedNet
 from shoal.predict.predictor import Predictor
 
 Params = dict[str, np.ndarray]
+Reader = Callable[[Draw], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,42 @@ class StackOfOne:
         return np.array([loss], float), {name: as_floats(grads[name])[None] for name in params}
 
 
-def reader(X: np.ndarray) -> Callable[[Draw], tuple[np.ndarray, np.ndarray]]:
+@dataclass(frozen=True)
+class SelfUpdating:
+    """A model that steps by a student's own `rule`, and so gives the Solver no gradients."""
+
+    model: StackOfOne
+    rule: UpdateRule
+    configs: dict[str, Config]  # each parameter's settings and state
+    penalized: tuple[str, ...] = ()
+
+    @property
+    def params(self) -> Params:
+        return self.model.params
+
+    def loss(self, x: np.ndarray, y: np.ndarray, step: int) -> tuple[np.ndarray, Params]:
+        loss, grads = self.model.loss(x, y, step)
+        params = self.model.current()
+        for name, w in params.items():
+            match self.rule(w, grads[name][0], self.configs[name]):
+                case (np.ndarray() as next_w, dict() as config) if next_w.shape == w.shape:
+                    params[name], self.configs[name] = next_w, config
+                case _:
+                    raise ValueError(
+                        f"update_rule must return (next_w, config), where next_w has the shape "
+                        f"of {name}, {w.shape}; is it written yet?"
+                    )
+        return loss, {}
+
+    def decay_rate(self, factor: float) -> None:
+        for config in self.configs.values():
+            if "learning_rate" in config:
+                config["learning_rate"] = config["learning_rate"] * factor
+            elif factor != 1:
+                raise ValueError(f"lr_decay={factor} needs a learning_rate in optim_config")
+
+
+def reader(X: np.ndarray) -> Reader:
     """Batches of X as it is."""
     return lambda draw: (X[draw["rows"]], draw["y"])
 
