@@ -168,3 +168,22 @@ def course(
     from shoal.cli import jobs
 
     jobs.course(data, Common(out, overwrite, seed, threads, json))
+
+
+@app.command()
+def check(
+    folders: Annotated[
+        list[Path],
+        Argument(metavar="FOLDER...", help="A cs231n package, or a folder that holds one."),
+    ],
+    csv: Annotated[bool, Option("--csv", help="Print a CSV row for each folder.")] = False,
+    json: Json = False,
+) -> None:
+    """Tell a CS231n student which functions are wrong, and why.
+
+    This runs the code in each folder, and is no sandbox. The status is 1 if some function is wrong
+    or in error.
+    """
+    from shoal.cli.verdicts import print_verdicts
+
+    raise typer.Exit(print_verdicts(folders, json, csv))

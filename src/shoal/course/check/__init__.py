@@ -1,0 +1,6 @@
+"""Judging a student's `cs231n` package. See `docs/check.md`.
+
+The student's code runs in a child process, which only calls it and sends the numbers back
+(`worker`, `serving`, `loading`, `limits`, `calls`). The parent makes the same calls on
+`shoal.course`, and compares. Nothing that the child imports may need scikit-learn.
+"""
