@@ -18,11 +18,25 @@ MOST_LABELS = 12
 
 
 def curves(x: ArrayLike, lines: Mapping[str, ArrayLike], xlabel: str, ylabel: str) -> Figure:
-    """Named lines over one x."""
+    """Named lines over one x, which counts something."""
     figure, axes = chart(xlabel, ylabel)
     for name, y in lines.items():
         axes.plot(x, y, label=plain(name, 30))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False)
+    return figure
+
+
+def slope_curves(x: ArrayLike, slopes: Mapping[str, ArrayLike]) -> Figure:
+    """Three activations' slopes. The second is wide and underneath, so that none hides another."""
+    figure, axes = chart("input", "slope")
+    styles = ("-", 1.5, "C0"), ("-", 5, "#ffbb78"), ("--", 1.5, "k")
+    for (name, slope), (dashes, width, colour) in zip(slopes.items(), styles, strict=True):
+        axes.plot(x, slope, dashes, lw=width, color=colour, zorder=-width, label=plain(name, 30))
+    axes.set_yscale("symlog", linthresh=0.01, linscale=0.5)
+    axes.set_yticks([0, 0.01, 0.1, 1], ["0", "0.01", "0.1", "1"])
+    axes.set_ylim(-0.002, 1.5)
+    axes.legend(frameon=False, loc="upper left")
     return figure
 
 
@@ -45,7 +59,6 @@ def accuracy_curves(train: Sequence[float], val: Sequence[float], first_epoch: i
     figure = curves(epochs, {"training": train, "validation": val}, "epoch", "accuracy")
     for line in figure.axes[0].lines:
         line.set_marker("o" if len(epochs) < 30 else "")
-    figure.axes[0].xaxis.set_major_locator(MaxNLocator(integer=True))
     _percent(figure.axes[0])
     return figure
 

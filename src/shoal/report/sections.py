@@ -68,7 +68,10 @@ def grid_pictures(trials: Trials, label: str) -> list[Picture]:
         cell = tuple(axes[name].index(trial["params"][name]) for name in (rows, columns))
         table[cell] = trial["val_accuracy"]
     figure = charts.grid_heat_map(table, (rows, axes[rows]), (columns, axes[columns]))
-    reading = "Yellow is best. A bright cell at the border suggests looking beyond it."
+    reading = f"Each cell is the validation accuracy at one value of {rows} and one of {columns}"
+    if others := " and ".join(names[2:]):
+        reading += f". Of the values of {others} that were tried there, it shows the best"
+    reading += ". Yellow is highest; if that is at a border, a value beyond it may do better."
     if any(trial["trained"] < 1 for trial in scored):
         reading += " Trials that were stopped early show their last score."
     return [Picture(f"{label}: validation accuracy over the grid", figure, reading)]
@@ -76,13 +79,17 @@ def grid_pictures(trials: Trials, label: str) -> list[Picture]:
 
 def curve_pictures(history: Mapping[str, np.ndarray], label: str) -> list[Picture]:
     loss = charts.loss_curves({label: history["loss"]})
-    reading = "It should fall fast and then level off. A straight line suggests too low a rate."
+    reading = (
+        "The loss on each training batch, which is noisy because the batches differ. It should "
+        "fall and then level off; a straight line suggests too low a learning rate."
+    )
     found = [Picture(f"{label}: loss", loss, reading)]
     if len(history["val_accuracy"]):
         figure = charts.accuracy_curves(
             *(history[f"{p}_accuracy"].tolist() for p in ("train", "val"))
         )
         reading = (
+            "Accuracy on training and on validation data, after each pass over the training data. "
             "A wide gap means overfitting; no gap suggests that a larger model would do better."
         )
         found.append(Picture(f"{label}: accuracy", figure, reading))
@@ -103,10 +110,14 @@ def weight_pictures(predictor: Predictor, label: str) -> list[Picture]:
         weights = (pca.inverse(weights.T) - pca.mean).T
     if linear:
         figure = pictures.weight_tiles(weights, shape, predictor.classes[:20].tolist())
-        reading = "The more an image resembles a template, the higher that class scores."
+        reading = (
+            "Each class's weights, drawn as an image with grey for zero. The more an image "
+            "resembles a template, the higher that class scores."
+        )
         return [Picture(f"{label}: class templates", figure, reading)]
     reading = (
-        "Each tile is what one hidden unit responds to; pure noise is a unit that learnt little."
+        "Each tile is one hidden unit's weights, drawn as an image: the pattern that the unit "
+        "responds to. A tile of pure noise is a unit that learnt little."
     )
     return [
         Picture(f"{label}: first layer", pictures.weight_tiles(weights, shape, columns=10), reading)
@@ -156,7 +167,10 @@ def mistakes_table(scores: Scores, scored: Rows) -> Table:
 def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
     """Per-class results, the confusion matrix and the worst mistakes."""
     shown, matrix = scores.confusion(MOST_CONFUSED)
-    reading = "Rows are true classes and columns predictions; all but the diagonal is a mistake."
+    reading = (
+        "How often each true class (a row) was given each label (a column). "
+        "Everything off the diagonal is a mistake."
+    )
     if len(shown) < len(scores.classes):
         reading += f" Only the {len(shown)} classes with most mistakes are shown."
     figure = charts.confusion_matrix(matrix, scores.classes[shown].tolist())
@@ -169,7 +183,8 @@ def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
             for i in worst
         ]
         reading = (
-            "The true class, then the prediction, surest first. Wrong labels often show up here."
+            "The images that the model got wrong most confidently, each with its true class and, "
+            "after the arrow, the prediction. Wrong labels often show up here."
         )
         found.append(
             Picture("Worst mistakes", pictures.image_tiles(rows.inputs(worst), titles), reading)
