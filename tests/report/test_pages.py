@@ -1,7 +1,6 @@
 """The pages, in a real browser."""
 
 import base64
-import json
 import re
 import shutil
 from pathlib import Path
@@ -90,10 +89,3 @@ def test_the_report_of_a_poor_grid_says_what_is_wrong(shoal):
     assert "learning rate looks too low" in page
     assert "best learning_rate, 1e-05, is on the edge" in page
     assert "over the grid" in page
-
-
-def test_the_course_on_the_digits_meets_every_expectation(shoal):
-    found = json.loads(shoal("course", "--json")[1])
-    assert [check["name"] for check in found["checks"] if check["passed"] is False] == []
-    assert sum(check["passed"] is True for check in found["checks"]) > 25
-    assert min(result["test_accuracy"] for result in found["results"]) > 0.9

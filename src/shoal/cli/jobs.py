@@ -118,13 +118,14 @@ def course(source: str, common: Common) -> None:
         lesson = Lesson(data, common.seed, tasks)
         folder.claim(f"{lesson.data.name}-course")
         parts = list(walk(lesson))
-        run = lesson.run
-        page = render(f"CS231n Assignment 1 on {run.data.name}", lesson.verdict, parts)
-        results = run.as_json() | {"checks": lesson.checks}
+        run, verdict = lesson.run, lesson.findings.verdict
+        page = render(f"CS231n Assignment 1 on {run.data.name}", verdict, parts)
+        results = run.as_json() | {"checks": lesson.findings.checks}
         folder.save(run.results[run.best].model, page, results)
     tables = [replace(t, title=t.title or part.title) for part in parts for t in part.tables]
     _finish(folder, results, tables, common)
-    say(lesson.verdict)
+    say("The page describes each experiment, and says why it comes out as it does.")
+    say(verdict)
 
 
 def _load(

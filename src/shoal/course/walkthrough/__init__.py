@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from shoal.course.walkthrough import claims, knn, linear, nets
+from shoal.course.walkthrough import (
+    claims,
+    features,
+    improvements,
+    knn,
+    linear,
+    nets,
+    training_claims,
+)
 from shoal.course.walkthrough.lesson import Lesson
 from shoal.report.page import Section
 
@@ -16,10 +24,16 @@ PARTS = (
     linear.grids,
     nets.first_net,
     nets.grid,
-    nets.pca_and_dropout,
-    nets.features,
-    nets.update_rules,
-    claims.all_six,
+    improvements.pca_and_dropout,
+    features.features,
+    improvements.update_rules,
+    claims.l1_neighbours,
+    claims.tiny_weights,
+    claims.easy_example,
+    claims.vanishing_gradients,
+    training_claims.the_gap,
+    training_claims.straight_loss,
+    training_claims.no_gap,
 )
 
 

@@ -1,4 +1,4 @@
-"""The data of a walk through the course, the rates that suit it, and what has been found."""
+"""The data of a walk through the course, and the settings that suit it."""
 
 import math
 import time
@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shoal.course.data import centred, course_split
+from shoal.course.walkthrough.findings import Accuracies, Findings, Row, noise
 from shoal.data.dataset import PARTS, Dataset
-from shoal.estimators import Model, NetClassifier
+from shoal.estimators import PCA, Model, NetClassifier
 from shoal.features.scaling import moments
 from shoal.progress import Tasks
-from shoal.report.tables import Table
 from shoal.workflows.recipes import Problem, Recipe
 from shoal.workflows.results import Result, Run
 from shoal.workflows.train import Search, train
@@ -21,9 +21,9 @@ from shoal.workflows.train import Search, train
 CIFAR_VARIANCE = 1.2e7  # summed over the pixels; the course's rates assume it
 BATCH = 200
 LEAST_STEPS = 400
+MOST_TIMINGS, TIMING_SECONDS = 5, 0.5
 
 Value = TypeVar("Value")
-Row = tuple[str, str, str, str]
 
 
 class Lesson:
@@ -41,7 +41,10 @@ class Lesson:
         official = source.y_train[:5].tolist() == [6, 9, 9, 4, 1]
         self.is_cifar = official and source.X_train.shape == (50_000, 32, 32, 3)
         self.results: list[Result] = []
-        self.checks: list[dict[str, Any]] = []
+        self.findings = Findings(self.is_cifar)
+        self.n_val, self.n_test = len(self.split["y_val"]), len(self.split["y_test"])
+        self.examples = "images" if self.is_image else "rows"
+        self.inputs = "pixels" if self.is_image else "columns"
 
     @cached_property
     def centred(self) -> dict[str, np.ndarray]:
@@ -76,56 +79,75 @@ class Lesson:
         scale = 1e-3 * math.sqrt(self.shrink)
         return NetClassifier(hidden, weight_scale=scale, **settings, **self.course_settings())  # type: ignore[arg-type]
 
+    def adamw_net(self, hidden: int, epochs: int) -> NetClassifier:
+        """AdamW with warm-up and decay, for the experiments that go past the course's settings."""
+        epochs = max(epochs, self.course_settings(epochs)["epochs"] // 2)
+        net = NetClassifier(hidden, learning_rate=3e-3, scaling="global", keep_best=False)
+        return net.set_params(epochs=epochs, batch_size=BATCH, random_state=self.seed)
+
+    def pca(self, whiten: float = 0.7) -> PCA:
+        return PCA(min(128, max(self.X[0].size // 2, 1)), whiten=whiten, solver="sampled")
+
     def fit(
         self,
         name: str,
         model: Model,
         grid: dict[str, Any] | None = None,
         features: str = "pixels",
-        rows: int | None = None,
-        keep: bool = True,
     ) -> Result:
-        """Tune on the validation set with the first `rows` rows; `keep` lists it in the results."""
-        data = self.data.with_rows(train=self.data.rows["train"].subset(slice(rows)))
+        """Tune on the validation set, and list the winner in the results."""
         recipe = Recipe(name, features, model, grid or {})
-        (result,) = train(data, [recipe], Search(self.seed), self.tasks).results
-        if keep:
-            self.results.append(result)
+        (result,) = train(self.data, [recipe], Search(self.seed), self.tasks).results
+        self.results.append(result)
         return result
 
-    def check(
-        self, name: str, value: Any, shown: str, expected: str = "", ok: object = None
-    ) -> Row:
-        """Record a finding, and return its row in a table. `ok` is None if nothing is expected."""
-        passed = None if ok is None else bool(ok)
-        self.checks.append({"name": name, "value": value, "expected": expected, "passed": passed})
-        return name, shown, expected, {None: "", True: "ok", False: "DIFFERS"}[passed]
+    def experiment(
+        self, model: Model, grid: dict[str, Any] | None = None, rows: int | None = None
+    ) -> Result:
+        """Tune on the validation set with so many training rows, for a comparison.
 
-    def accuracy(self, name: str, value: float, about: float | None = None) -> Row:
-        """On CIFAR-10 an accuracy may be two standard errors below the course's."""
-        if about is None or not self.is_cifar:
-            return self.check(name, value, f"{value:.1%}")
-        return self.check(
-            name, value, f"{value:.1%}", f"about {about:.0%} or more", value > about - 0.032
-        )
+        The rows are drawn at random, since the first ones may all come from one source.
+        """
+        drawn = np.random.default_rng(self.seed).permutation(len(self.X))[:rows]
+        data = self.data.with_rows(train=self.data.rows["train"].subset(np.sort(drawn)))
+        recipe = Recipe("net", "pixels", model, grid or {})
+        return train(data, [recipe], Search(self.seed)).results[0]
 
-    @property
-    def verdict(self) -> str:
-        outcomes = [check["passed"] for check in self.checks if check["passed"] is not None]
-        scope = (
-            "" if self.is_cifar else " The course's accuracies are for CIFAR-10, and are left out."
-        )
-        return f"{sum(outcomes)} of {len(outcomes)} results are as the course expects.{scope}"
+    def accuracy_rows(self, name: str, result: Result, on_cifar: float | None = None) -> list[Row]:
+        accuracy = self.findings.accuracy
+        return [
+            accuracy(f"{name}: validation accuracy", result.val_accuracy, self.n_val, on_cifar),
+            accuracy(f"{name}: test accuracy", result.test.accuracy, self.n_test, on_cifar),
+        ]
+
+    def noise(self, val_accuracy: float) -> float:
+        return noise(val_accuracy, self.n_val)
 
     @property
     def run(self) -> Run:
         return Run(self.data, self.seed, self.results)
 
 
-def findings(rows: list[Row], title: str = "") -> Table:
-    return Table(("", ">found", ">expected", ""), rows, title=title)
+def accuracies(result: Result) -> Accuracies:
+    assert result.train_accuracy is not None
+    return Accuracies(result.train_accuracy, result.val_accuracy)
+
+
+def loss_by_epoch(result: Result, epochs: int) -> np.ndarray:
+    """Each epoch's mean loss, which is smooth because every epoch sees nearly the same rows."""
+    return result.history["loss"].reshape(epochs, -1).mean(axis=1)
 
 
 def timed(function: Callable[[], Value]) -> tuple[Value, float]:
-    start = time.perf_counter()
-    return function(), time.perf_counter() - start
+    """Its value, and its best time. The first call loads and compiles code, so it is not timed."""
+    value = function()
+    seconds: list[float] = []
+    while len(seconds) < MOST_TIMINGS and sum(seconds) < TIMING_SECONDS:
+        start = time.perf_counter()
+        function()
+        seconds.append(time.perf_counter() - start)
+    return value, min(seconds)
+
+
+def time_text(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"

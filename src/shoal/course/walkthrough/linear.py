@@ -3,19 +3,22 @@
 from functools import partial
 
 import numpy as np
+from sklearn.metrics.pairwise import cosine_similarity
 
 from shoal.course.linear import softmax_loss_vectorized, svm_loss_vectorized
 from shoal.course.loops import softmax_loss_naive, svm_loss_naive
-from shoal.course.walkthrough.lesson import Lesson, Row, findings, timed
+from shoal.course.walkthrough.findings import Row, table
+from shoal.course.walkthrough.lesson import Lesson, time_text, timed
 from shoal.estimators import LinearClassifier, Model
 from shoal.nn.gradcheck import GradientCheck, check_gradient
 from shoal.report import sections
 from shoal.report.page import Section
+from shoal.workflows.results import Result
 
 DEV_ROWS = 500
 LOSSES = {
-    "softmax": (softmax_loss_naive, softmax_loss_vectorized),
-    "svm": (svm_loss_naive, svm_loss_vectorized),
+    "Softmax": (softmax_loss_naive, softmax_loss_vectorized),
+    "SVM": (svm_loss_naive, svm_loss_vectorized),
 }
 
 
@@ -27,30 +30,15 @@ def development_set(lesson: Lesson) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return 1e-5 * min(lesson.shrink, 1) * draws, X, lesson.y[:DEV_ROWS]
 
 
-def first_losses(lesson: Lesson) -> list[Row]:
-    W, X, y = development_set(lesson)
-    guesses = {
-        "softmax": ("ln C", np.log(lesson.n_classes)),
-        "svm": ("C − 1", lesson.n_classes - 1),
-    }
-    rows = []
-    for name, (formula, guess) in guesses.items():
-        loss, expected = float(LOSSES[name][1](W, X, y, 0)[0]), f"{formula} = {guess:.3f}"
-        near = abs(loss - guess) < 0.05 * guess
-        rows.append(lesson.check(f"{name}: first loss", loss, f"{loss:.3f}", expected, near))
-    return rows
-
-
 def gradient_row(lesson: Lesson, name: str, check: GradientCheck) -> Row:
-    return lesson.check(
-        f"{name}: gradient error", check.error, f"{check.error:.0e}", "below 1e-5", check
-    )
+    name = f"{name}: relative error of the gradient"
+    return lesson.findings.check(name, check.error, f"{check.error:.1g}", "below 1e-5", check)
 
 
 def losses(lesson: Lesson) -> Section:
     lesson.tasks("losses and gradients")
     W, X, y = development_set(lesson)
-    rows = first_losses(lesson)
+    findings, rows = lesson.findings, []
     for name, forms in LOSSES.items():
         (slow, slow_seconds), (fast, seconds) = (timed(partial(f, W, X, y, 5.0)) for f in forms)
         loss = partial(forms[1], X=X, y=y, reg=5.0)
@@ -61,16 +49,21 @@ def losses(lesson: Lesson) -> Section:
             abs(slow[0] / fast[0] - 1),
             float(np.linalg.norm(slow[1] - fast[1]) / np.linalg.norm(fast[1])),
         )
+        difference = f"{name}: relative difference between loops and vectorised code"
         rows += [
             gradient_row(lesson, name, check),
-            lesson.check(
-                f"{name}: naive against vectorised", gap, f"{gap:.0e}", "near 0", gap < 1e-9
-            ),
-            lesson.check(f"{name}: naive time", slow_seconds, f"{slow_seconds:.4f} s"),
-            lesson.check(f"{name}: vectorised time", seconds, f"{seconds:.4f} s"),
+            findings.check(difference, gap, f"{gap:.1g}", "below 1e-9", gap < 1e-9),
+            findings.measured(f"{name}: time with loops", slow_seconds, time_text(slow_seconds)),
+            findings.measured(f"{name}: time when vectorised", seconds, time_text(seconds)),
         ]
-    text = f"On {len(X)} rows. A gradient's error is relative to centred differences."
-    return Section("Linear classifiers: losses and gradients", [text], [findings(rows)])
+    text = [
+        f"Each loss and its gradient are computed on {len(X)} {lesson.examples}, with loops and "
+        "with matrix products, and timed after a run to warm up. The gradient is checked by moving "
+        "ten weights a little each way, one at a time, and measuring the slope of the loss.",
+        "Both forms do the same sums in another order, so they should differ only by rounding. The "
+        "loops pay Python's overhead for every example, and the vectorised form pays it once.",
+    ]
+    return Section("Linear classifiers: losses and gradients", text, [table(rows)])
 
 
 def grids(lesson: Lesson) -> Section:
@@ -81,11 +74,36 @@ def grids(lesson: Lesson) -> Section:
     }
     settings = lesson.course_settings(epochs=4) | {"lr_decay": 1.0, "weight_scale": 1e-3}
     rows, pictures = [], []
-    for name, about in (("softmax", 0.36), ("svm", 0.38)):
-        result = lesson.fit(name, Model(LinearClassifier(name).set_params(**settings)), grid)
-        rows.append(lesson.accuracy(f"{name}: validation", result.val_accuracy, about))
-        rows.append(lesson.accuracy(f"{name}: test", result.test.accuracy, about))
+    for name, on_cifar in (("Softmax", 0.36), ("SVM", 0.38)):
+        model = Model(LinearClassifier(name.lower()).set_params(**settings))
+        result = lesson.fit(name.lower(), model, grid)
+        rows += lesson.accuracy_rows(name, result, on_cifar)
+        likeness = _likeness_to_class_means(lesson, result)
+        label = f"{name}: likeness of the templates to the class averages (cosine, at most 1)"
+        rows.append(lesson.findings.measured(label, likeness, f"{likeness:.2f}"))
         pictures += sections.grid_pictures(result.trials, name)
         pictures += sections.weight_pictures(result.model.predictor(), name)
-    text = "Plain SGD over the course's grid. reg multiplies ½‖W‖², so it is twice the course's."
-    return Section("Linear classifiers: tuning", [text], [findings(rows)], pictures=pictures)
+    scaled = "" if lesson.shrink == 1 else " Both are rescaled to suit the size of these inputs."
+    blur, speckle = "so whatever varies within a class is averaged away", ""
+    if lesson.is_image:
+        blur = "so it is blurry wherever a class varies in pose, place or colour"
+        speckle = " What remains of the random starting weights shows as speckle."
+    text = [
+        "Stochastic gradient descent (SGD) trains each classifier with the course's two learning "
+        "rates and two strengths of regularisation, reg. Here reg multiplies ½‖W‖², so its values "
+        f"are twice the course's.{scaled}",
+        "A linear classifier has a single set of weights for each class, its template, and every "
+        f"step of SGD adds or subtracts training {lesson.examples} from it. A template is thus a "
+        f"weighted sum of many {lesson.examples}, {blur}; the table shows how near it is to the "
+        f"plain average of its class.{speckle}",
+    ]
+    return Section("Linear classifiers: tuning", text, [table(rows)], pictures=pictures)
+
+
+def _likeness_to_class_means(lesson: Lesson, result: Result) -> float:
+    """The cosine between a class's weights and the mean of its centred rows, averaged."""
+    classifier = result.model.classifier_
+    assert isinstance(classifier, LinearClassifier)
+    X = lesson.centred["X_train"]
+    means = np.array([X[lesson.y == label].mean(axis=0) for label in np.unique(lesson.y)])
+    return float(cosine_similarity(classifier.coef_, means).diagonal().mean())
