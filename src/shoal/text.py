@@ -4,7 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_UNPRINTABLE = (*range(0x20), *range(0x7F, 0xA0), *range(0xD800, 0xE000), 0xFFFE, 0xFFFF)
+_UNPRINTABLE = (
+    *range(0x20),
+    *range(0x7F, 0xA0),
+    *range(0x2028, 0x202F),  # line separators, and the overrides that reorder the rest of a line
+    *range(0x2066, 0x206A),  # bidirectional isolates, which reorder it too
+    *range(0xD800, 0xE000),
+    0xFFFE,
+    0xFFFF,
+)
 LINE = 80
 _SIGNED = re.compile(r"[-+]\d+(\.\d+)?")
 _SPELT = {code: ascii(chr(code))[1:-1] for code in _UNPRINTABLE}

@@ -14,6 +14,7 @@ NAMES = {
     "\x1b[2Ja": r"\x1b[2Ja",
     "\x9b2J": r"\x9b2J",
     "a\r\nb": r"a\r\nb",
+    "a\u202eb": r"a\u202eb",
     "[b]x": "[b]x",
     "[/x]": "[/x]",
     ":cat:": ":cat:",
