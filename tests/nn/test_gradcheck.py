@@ -75,6 +75,8 @@ def test_a_function_may_return_its_gradient_with_its_loss():
         (lambda x: (None, None), None, "no gradient"),
         (lambda x: None, x, "returned None"),
         (lambda x: (x, "cache"), x, r"array of shape \(3, 4\)"),
+        (lambda x: (x, (x, x.T)), None, r"array of shape \(3, 4\)"),
+        (waves, np.cos, "grad is a function"),
     ],
 )
 def test_a_function_without_a_loss_or_a_gradient_is_refused(f, grad, message):
@@ -105,3 +107,28 @@ def test_a_random_function_fails_and_is_named():
     result = check_gradient(lambda x: np.sum(x * (rng.random(x.shape) < 0.5)), x, np.ones_like(x))
     assert not result
     assert "f is random" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("params", "returned", "message"),
+    [
+        ({}, (0, {}), "no params"),
+        ({"W": x}, (0, {}), "W needs a gradient"),
+        ({"W": x}, (0, None), "W needs a gradient"),
+        ({"W": x}, None, "W needs a gradient"),
+    ],
+)
+def test_a_model_that_is_not_yet_written_is_refused(params, returned, message):
+    model = SimpleNamespace(params=params, loss=lambda X, y: returned)
+    with pytest.raises(ValueError, match=message):
+        check_gradient(model, x, [0])
+
+
+def test_a_function_that_changes_x_in_place_is_judged_at_x_and_leaves_it_alone():
+    def squares(x):
+        x *= 2
+        return np.sum(x**2) / 4, x
+
+    given = x.copy()
+    assert check_gradient(squares, given)
+    np.testing.assert_array_equal(given, x)

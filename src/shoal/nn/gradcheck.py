@@ -1,6 +1,7 @@
 """Checking a hand-derived gradient against centred differences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -89,14 +90,19 @@ def check_gradient(
     check_positive("h", h)
     if samples is not None:
         check_count("samples", samples)
+    if callable(grad):
+        raise ValueError("grad is a function; give its value at x")
     if not hasattr(f, "params"):
         return _check(f, x, grad, samples, h, seed)
     if grad is None:
         raise ValueError("a model is checked with check_gradient(model, X, y); give the labels y")
+    if not f.params:
+        raise ValueError("the model has no params to check; is its __init__ written yet?")
     originals, X = dict(f.params), np.asarray(x, np.float64)
     f.params.update({name: np.array(value, np.float64) for name, value in originals.items()})
     try:
-        grads = {name: np.array(value) for name, value in f.loss(X, grad)[1].items()}
+        _, returned = f.loss(X, grad) or (None, None)
+        grads = {name: np.array(value) for name, value in (returned or {}).items()}
         for name, value in originals.items():
             if name not in grads or grads[name].shape != np.shape(value):
                 raise ValueError(f"{name} needs a gradient of shape {np.shape(value)}")
@@ -137,7 +143,18 @@ def _loss_of(returned: Any) -> float:
 def _gradient_of(returned: Any) -> Any:
     if not isinstance(returned, tuple) or len(returned) < 2 or returned[1] is None:
         raise ValueError("there is no gradient to check; give grad, or have f return (loss, grad)")
+    _loss_of(returned)  # refuses a layer's (out, cache)
     return returned[1]
+
+
+@contextmanager
+def _restoring(x: np.ndarray) -> Iterator[None]:
+    """Undo what `f` does to `x`, as a softmax that subtracts the largest score in place does."""
+    before = x.copy()
+    try:
+        yield
+    finally:
+        x[...] = before
 
 
 def _check(
@@ -150,13 +167,15 @@ def _check(
 ) -> GradientCheck:
     # A float64 array is moved in place and put back, so `f` may ignore its argument and read it.
     x = np.require(x, np.float64, "W")
-    grad = np.array(_gradient_of(f(x)) if grad is None else grad, np.float64)
+    with _restoring(x):
+        grad = np.array(_gradient_of(f(x)) if grad is None else grad, np.float64)
     if grad.shape != x.shape:
         raise ValueError(f"the gradient has shape {grad.shape}, but x has shape {x.shape}")
     chosen = np.random.default_rng(seed).permutation(x.size)[:samples]
 
     def loss(x: np.ndarray) -> float:
-        return _loss_of(f(x))
+        with _restoring(x):
+            return _loss_of(f(x))
 
     centre, *again = (loss(x) for _ in range(REPEATS))
     if not np.allclose(again, centre, rtol=1e-13, atol=0, equal_nan=True):
