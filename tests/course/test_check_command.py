@@ -132,6 +132,7 @@ def test_the_package_is_found_from_any_folder_above_it(given, tmp_path):
         (["class/ada", "missing"], "there is no folder missing"),
         (["empty"], "holds no cs231n package"),
         (["work.zip"], "unpack it first"),
+        (["class/ada/cs231n/layers.py"], "give the whole cs231n folder"),
         (["class"], "several packages"),
         (["class/ada", "--json", "--csv"], "not both"),
     ],

@@ -29,6 +29,7 @@ MISTAKES = [
         ("^dx at .*1/N missing.* Right: loss", "return loss / n, p"),
         (r"^loss is .*\(dx differs too\).*1/N missing", "return loss, p"),
         ("number of classes", "return loss / n, p / x.shape[1]"),
+        ("natural one", "return loss / n / np.log(10), p / n"),
     ),
     *mistakes(
         "softmax_loss",
@@ -63,7 +64,9 @@ MISTAKES = [
     Mistake("FullyConnectedNet.loss", "to the biases", ' if key[0] == "W"]', "]"),
     Mistake("FullyConnectedNet.loss", "loss is .*halved", "self.reg / 2", "self.reg / 4"),
     Mistake("TwoLayerNet.__init__", "biases zero", "np.zeros(hidden_dim)", "np.ones(hidden_dim)"),
-    Mistake("TwoLayerNet.__init__", "shape of b2", "zeros(num_classes)", "zeros((1, num_classes))"),
+    Mistake(
+        "TwoLayerNet.__init__", "b2.*one axis", "zeros(num_classes)", "zeros((1, num_classes))"
+    ),
     Mistake("FullyConnectedNet.__init__", "weight_scale", "(0, weight_scale,", "(0, 1,"),
     *mistakes(
         "compute_distances_two_loops",
@@ -114,7 +117,17 @@ MISTAKES = [
         (r"config\['t'\] is 3.*state is not kept", 't = config.get("t", 0) + 1'),
     ),
     Mistake("adam", r"config\['m'\].*state is not kept", 'm = config["m"] =', "m ="),
-    Mistake("adam", "bias correction missing", "m, v = m / (1 - b1**t), v / (1 - b2**t)", "pass"),
+    *mistakes(
+        "adam",
+        "m, v = m / (1 - b1**t), v / (1 - b2**t)",
+        ("bias correction missing", "pass"),
+        ("is m's bias correction missing", "v = v / (1 - b2**t)"),
+        ("is v's bias correction missing", "m = m / (1 - b1**t)"),
+    ),
+    Mistake(
+        "rmsprop", "is learning_rate read", 'config["learning_rate"] * dw / (', "0.01 * dw / ("
+    ),
+    Mistake("rmsprop", "is decay_rate read", 'config["decay_rate"]', "0.99"),
     Mistake("LinearClassifier.train", "wrong sign", "self.W -=", "self.W +="),
     Mistake("LinearClassifier.train", "same indices", "y[batch]", "y[:batch_size]"),
     Mistake("LinearClassifier.train", "drawn anew", "choice(len(X),", "choice(batch_size,"),
@@ -203,6 +216,21 @@ def test_what_is_right_but_slow_or_fragile_gets_a_remark(tmp_path):
     assert "dict that it passed in" in results["rmsprop"].hint
     assert "each row's" in results["softmax_loss"].hint
     assert "below zero under the root" in results["compute_distances_no_loops"].hint
+
+
+def test_another_remark_does_not_hide_that_a_form_is_slow(tmp_path):
+    edits = [
+        first_line("compute_distances_no_loops(self, X)", "__import__('time').sleep(0.2)"),
+        ("np.maximum(squares, 0)", "squares"),
+    ]
+    result = judge(tmp_path, edits=edits)["compute_distances_no_loops"]
+    assert result.status == "right"
+    assert re.search("below zero under the root.*no faster than", result.hint), result.hint
+
+
+def test_a_debugger_left_in_the_code_is_named(tmp_path):
+    edits = [first_line("svm_loss(x, y)", "import pdb; pdb.set_trace()")]
+    assert judge(tmp_path, edits=edits)["svm_loss"].hint.startswith("It stops in the debugger (")
 
 
 def test_each_function_comes_after_those_that_it_depends_on():

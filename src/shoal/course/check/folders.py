@@ -14,7 +14,10 @@ _LATER_ASSIGNMENT = re.compile(r"assignment[ _-]?[2-9]", re.IGNORECASE)
 
 def find_package(folder: Path) -> Path:
     if not folder.is_dir():
-        raise ValueError(f"{folder} is not a folder; if it is an archive, unpack it first")
+        advice = "if it is an archive, unpack it first"
+        if folder.suffix in (".py", ".ipynb"):
+            advice = "give the whole cs231n folder"
+        raise ValueError(f"{folder} is not a folder; {advice}")
     found = list(_packages(folder, DEPTH))
     found = [p for p in found if p.resolve().name == "cs231n"] or found
     found = [p for p in found if not _LATER_ASSIGNMENT.search(str(p.relative_to(folder)))] or found

@@ -63,8 +63,8 @@ class _Judge:
             self.broken[check.module] = found
             return Result(check.name, "error", f"{check.file} cannot be imported. {found.message}")
         result = self._by_itself(check)
-        if result == Result(check.name, "right") and check.workload:
-            return replace(result, hint=self._speed_remark(check))
+        if result.status == "right" and check.workload:
+            return replace(result, hint=f"{result.hint} {self._speed_remark(check)}".strip())
         return result
 
     def _import(self, check: Check) -> Reply:

@@ -41,9 +41,14 @@ def _large_scores(call: Call, name: str, arguments: Mapping[str, Any], by_row: b
     return Case(call, arguments, expected, {}, situation, cause, tolerance=1e-3, remark=by_row)
 
 
-def _margin_mistakes(name: str, expected: Mapping[str, Any]) -> dict[str, Any]:
-    own_margin = {"loss": expected["loss"] + 1}
-    return {"is the correct class counted among the margins?": own_margin} if "svm" in name else {}
+def _loss_mistakes(name: str, expected: Mapping[str, Any]) -> dict[str, Any]:
+    loss = expected["loss"]
+    if "svm" in name:
+        return {"is the correct class counted among the margins?": {"loss": loss + 1}}
+    return {
+        f"is the logarithm to base {base}, not the natural one?": {"loss": loss / np.log(base)}
+        for base in (2, 10)
+    }
 
 
 def score_loss_cases(name: str) -> Iterator[Case]:
@@ -52,7 +57,7 @@ def score_loss_cases(name: str) -> Iterator[Case]:
 
     x = normal(4, N, C)
     expected = reference(calls.function, name, arguments(x))
-    mistakes = _margin_mistakes(name, expected)
+    mistakes = _loss_mistakes(name, expected)
     untouched = {"dx": np.where(np.eye(C)[labels(N)], 0, expected["dx"])}
     if "softmax" in name:
         untouched = {"dx": expected["dx"] + np.eye(C)[labels(N)] / N}
@@ -71,7 +76,7 @@ def linear_loss_cases(name: str) -> Iterator[Case]:
     W, X = 0.4 * normal(5, D, C), normal(6, N, D)
     arguments = _linear_arguments(W, X, 0.0)
     plain = reference(calls.function, name, arguments)
-    yield Case(calls.function, arguments, plain, _margin_mistakes(name, plain))
+    yield Case(calls.function, arguments, plain, _loss_mistakes(name, plain))
 
     arguments = _linear_arguments(W, X, REG)
     penalised = reference(calls.function, name, arguments)

@@ -7,6 +7,7 @@ import os
 import pickle
 import textwrap
 import traceback
+from bdb import BdbQuit
 from importlib import import_module
 from pathlib import Path
 from types import FrameType
@@ -80,6 +81,8 @@ def _words(error: BaseException) -> str:
         return "It calls exit()"
     if isinstance(error, EOFError):
         return "It waits for input()"
+    if isinstance(error, BdbQuit):
+        return "It stops in the debugger"
     if isinstance(error, SyntaxError):
         return f"{type(error).__name__}: {error.msg}"
     text = " ".join("".join(traceback.format_exception_only(error))[:10_000].split())

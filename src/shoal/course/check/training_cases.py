@@ -9,7 +9,7 @@ from shoal import course
 from shoal.course.check import calls
 from shoal.course.check.cases import C, Case, D, N, labels, normal, reference
 
-# None is a default, so that a rule which ignores its config is found out.
+# Only epsilon has its default, so that a rule which ignores its config is found out.
 SETTINGS: dict[str, dict[str, Any]] = {
     "sgd": {"learning_rate": 0.3},
     "sgd_momentum": {"learning_rate": 0.3, "momentum": 0.8},
@@ -38,6 +38,10 @@ def update_cases(name: str) -> Iterator[Case]:
 
     config = settings | state
     mistakes = {
+        f"is {ignored} read from config?": step({k: v for k, v in config.items() if k != ignored})
+        for ignored in settings
+    }
+    mistakes |= {
         "are the settings read from config?": step(state),
         "is every setting read from config?": step(state | {"learning_rate": 0.3}),
         "is the learning rate left out?": step(config | {"learning_rate": 1.0}),
@@ -51,6 +55,10 @@ def update_cases(name: str) -> Iterator[Case]:
         mistakes[late] = step(config | {"t": state["t"] - 1})
         mistakes["t is one too high: is it raised twice?"] = step(config | {"t": state["t"] + 1})
         mistakes["is the bias correction missing?"] = step(config | {"t": 10**6})
+        right, t = step(config)[STEP], state["t"] + 1
+        mistakes["is m's bias correction missing?"] = {STEP: right * (1 - config["beta1"] ** t)}
+        root = np.sqrt(1 - config["beta2"] ** t)
+        mistakes["is v's bias correction missing?"] = {STEP: right / root}
         mistakes[f"{NOT_KEPT}: does t start again at each step?"] = step(config | {"t": 0})
     yield Case(calls.update, arguments(config), step(config), mistakes)
     if not state:
@@ -88,7 +96,7 @@ def net_start_cases(name: str) -> Iterator[Case]:
     summary = reference(calls.net_start, name, arguments)
     causes = {
         "the list": "each layer has a W and a b, numbered from 1",
-        "the shape": "check each layer's inputs and outputs",
+        "the shape": "check each layer's inputs and outputs; a bias has one axis",
         "the root": "weights should be normal with deviation weight_scale, and biases zero",
         "the share": "are the weights drawn from a normal distribution around zero?",
     }
