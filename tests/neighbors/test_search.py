@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from shoal.compute.subspace import orthonormal
+from shoal.compute.int8 import bytes_are_faster
+from shoal.neighbors import coded
+from shoal.neighbors.axes import Axes
 from shoal.neighbors.bounds import Bounds, NoBound
+from shoal.neighbors.coded import CodedBound
 from shoal.neighbors.copies import earlier_copies
 from shoal.neighbors.euclidean import EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
@@ -15,6 +18,10 @@ from shoal.neighbors.search import Index
 from shoal.neighbors.votes import METRICS, vote
 
 SCIPY = {"l2": "euclidean", "l1": "cityblock", "cosine": "cosine"}
+AWKWARD = [
+    *("bytes", "offset", "tiny", "wild", "clumps", "heavy tails", "huge column", "full scale"),
+    *("black and white", "nearly equal", "wild float32"),
+]
 
 
 def brute_force(rows, queries, metric):
@@ -22,13 +29,21 @@ def brute_force(rows, queries, metric):
 
 
 def every_bound(rows, metric):
-    pixels = rows.dtype == np.uint8 and rows.shape[1] >= max(RUNS) and metric != "cosine"
-    bounds = [NoBound(), *(PooledBound(rows, metric, run) for run in RUNS if pixels)]
-    if metric == "l1":
-        return [*bounds, ManhattanBound(rows)]
-    centred = rows - rows.mean(axis=0, dtype=float)
-    axes = orthonormal(np.linalg.svd(centred)[2][: rows.shape[1] // 2 + 1].T).astype(np.float32)
-    return [*bounds, *(EuclideanBound(rows, metric == "cosine", a) for a in (None, axes))]
+    def euclidean(axes):
+        return lambda X: EuclideanBound(X, metric == "cosine", axes)
+
+    def coded(build):
+        return lambda X: CodedBound(build(X))
+
+    builds = [ManhattanBound] if metric == "l1" else [euclidean(None), coded(euclidean(None))]
+    bounds = [NoBound(rows), *(build(rows) for build in builds)]
+    if rows.dtype == np.uint8 and rows.shape[1] >= max(RUNS) and metric != "cosine":
+        bounds += [PooledBound(rows, metric, run, build) for run in RUNS for build in builds]
+    if metric != "l1":
+        centred = rows - rows.mean(axis=0, dtype=float)
+        projected = euclidean(Axes(np.linalg.svd(centred)[2][: rows.shape[1] // 2 + 1].T))
+        bounds += [projected(rows), coded(projected)(rows)]
+    return bounds
 
 
 @st.composite
@@ -45,21 +60,31 @@ def problems(draw, kinds):
         "tiny": lambda: (1e-30 * rng.standard_normal(shape)).astype(np.float32),
         "wild": lambda: rng.standard_normal(shape) * 10.0 ** rng.integers(-20, 30, (n + 6, 1)),
         "clumps": lambda: 1e6 * rng.integers(0, 2, (n + 6, 1)) + 1e-3 * rng.random(shape),
+        "heavy tails": lambda: rng.standard_cauchy(shape).astype(np.float32),
+        "huge column": lambda: np.float32(rng.random(shape) * np.r_[1e7, np.ones(width - 1)]),
+        "full scale": lambda: rng.choice(np.float32([-1, 1]), shape),
+        "black and white": lambda: rng.choice(np.uint8([0, 255]), shape),
+        "nearly equal": lambda: np.float32(rng.random(width) + 1e-7 * rng.integers(0, 3, shape)),
+        "wild float32": lambda: np.float32(
+            rng.random(shape) * 10.0 ** rng.integers(-40, 30, (n + 6, 1))
+        ),
     }[draw(st.sampled_from(kinds))]()
     values[-1] = values[0]
     return values[:n], values[n:], draw(st.integers(1, min(n, 30)))
 
 
-@given(problems(["ties", "bytes", "flat", "whole floats"]), st.sampled_from(["l2", "l1"]))
+@given(
+    problems(["ties", "bytes", "flat", "whole floats", "full scale"]), st.sampled_from(["l2", "l1"])
+)
 def test_every_bound_returns_what_brute_force_returns_ties_included(problem, metric):
     rows, queries, k = problem
     expected = np.argsort(brute_force(rows, queries, metric), axis=1, kind="stable")[:, :k]
     for bound in every_bound(rows, metric):
-        bound.tile_rows = 70
+        bound.tile_rows, bound.tile_queries = 70, 4
         assert_array_equal(Index(rows, metric).search(queries, k, bound).indices, expected)
 
 
-@given(problems(["ties", "bytes", "offset", "tiny", "wild", "clumps"]), st.sampled_from([*METRICS]))
+@given(problems(["ties", *AWKWARD]), st.sampled_from([*METRICS]))
 def test_no_bound_changes_the_answer_on_awkward_numbers(problem, metric):
     rows, queries, k = problem
     plain, *others = (Index(rows, metric).search(queries, k, b) for b in every_bound(rows, metric))
@@ -70,19 +95,19 @@ def test_no_bound_changes_the_answer_on_awkward_numbers(problem, metric):
         assert_array_equal(found.distances, plain.distances)
 
 
-@given(problems(["bytes", "flat", "offset", "tiny", "wild", "clumps"]), st.sampled_from([*METRICS]))
+@given(problems(["flat", *AWKWARD]), st.sampled_from([*METRICS]))
 def test_a_bound_never_exceeds_the_distance(problem, metric):
     rows, queries, _ = problem
     exact = brute_force(rows, queries, metric) ** (2 if metric == "l2" else 1)
     for bound in every_bound(rows, metric):
-        sketch, offsets = bound.prepare(queries)
-        out = np.empty(exact.shape, np.float32)
-        bound.fill(sketch, slice(0, len(rows)), out)
+        side, offsets = bound.of_queries(queries)
+        out = bound.between(side, bound.of_rows(slice(0, len(rows))))
         assert (out + offsets[:, None] <= bound.unit * exact).all()
 
 
 @pytest.mark.parametrize("metric", ["l2", "cosine"])
-def test_projection_is_chosen_only_where_it_prunes(metric):
+def test_projection_is_chosen_only_where_it_prunes(metric, monkeypatch):
+    monkeypatch.setattr("shoal.neighbors.bounds.bytes_are_faster", lambda: False)
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((5000, 1500), np.float32)
     smooth = 0.1 * noise + noise[:, :20] @ noise[:20]
@@ -91,6 +116,39 @@ def test_projection_is_chosen_only_where_it_prunes(metric):
     assert index.bounds.choose(smooth[4000:], 5).axes is not None
     expected = np.argsort(brute_force(smooth[:4000], smooth[-40:], metric), axis=1)[:, :5]
     assert_array_equal(index.search(smooth[4000:], 5).indices[-40:], expected)
+
+
+@pytest.mark.skipif(not bytes_are_faster(), reason="this CPU multiplies floats faster")
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_codes_are_chosen_unless_one_column_drowns_the_others(metric):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((9000, 200), np.float32)
+    assert isinstance(Bounds(X[:8000], metric).choose(X[8000:], 5), CodedBound)
+    X[:, 0] = rng.choice([-100, 100], len(X))
+    assert isinstance(Bounds(X[:8000], metric).choose(X[8000:], 5), EuclideanBound)
+
+
+def test_rows_that_are_coded_a_tile_at_a_time_give_the_same_neighbours(monkeypatch):
+    monkeypatch.setattr(coded, "KEPT_BYTES", 0)
+    rows, queries = np.split(np.random.default_rng(0).standard_normal((5300, 40)), [5000])
+    found = Index(rows, "l2").search(queries, 7, CodedBound(EuclideanBound(rows, False)))
+    assert_array_equal(found.indices, np.argsort(brute_force(rows, queries, "l2"))[:, :7])
+
+
+def test_axes_that_rounding_makes_equal_still_never_lengthen_a_vector():
+    faint = np.r_[0, np.full(39_999, 0.005)]
+    spike = np.eye(1, 40_000)[0]
+    matrix = Axes(np.column_stack([spike + faint, spike - faint]) / 2**0.5).matrix
+    assert_allclose(np.linalg.svd(matrix.astype(float), compute_uv=False), [1, 0], atol=1e-6)
+
+
+def test_few_queries_share_out_the_rows_and_ties_still_go_to_the_lower_index():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, 2, (40_000, 1)).repeat(130, axis=1).astype(np.float32)
+    rows[rng.choice(len(rows), 12, replace=False)] = 3
+    queries = np.full((2, 130), [[3], [0.25]], np.float32)
+    expected = np.argsort(brute_force(rows, queries, "l2"), axis=1, kind="stable")[:, :20]
+    assert_array_equal(Index(rows, "l2").search(queries, 20).indices, expected)
 
 
 @pytest.mark.parametrize("metric", ["l2", "l1"])

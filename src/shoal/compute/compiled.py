@@ -14,13 +14,26 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Sums may be reordered, which lets them be vectorised. Every other floating-point rule holds.
     """
+    return _compiled_at_first_call(function, OPTIONS)
 
+
+def kernel_without_allocation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `kernel` that makes no array, and so need not count references to the rows that it views.
+
+    In a loop with many branches Numba cannot drop those counts, which then cost more than the work.
+    """
+    return _compiled_at_first_call(function, OPTIONS | {"_nrt": False})
+
+
+def _compiled_at_first_call(
+    function: Callable[..., Any], options: dict[str, Any]
+) -> Callable[..., Any]:
     @cache
     def compiled() -> Callable[..., Any]:
         try:
-            return _numba().njit(cache=True, **OPTIONS)(function)
+            return _numba().njit(cache=True, **options)(function)
         except RuntimeError:  # a read-only install and a read-only home: there is nowhere to cache
-            return _numba().njit(**OPTIONS)(function)
+            return _numba().njit(**options)(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -1,48 +1,59 @@
-"""What a bound is, and which one makes a search quickest. Any of them gives the same answer."""
+"""Which bound makes a search quickest."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
+from shoal.compute.int8 import MOST_TERMS, bytes_are_faster
 from shoal.compute.limits import single_threaded_blas
+from shoal.compute.randomness import sample
+from shoal.compute.subspace import leading_axes
 from shoal.lazy import lazy
-from shoal.neighbors.euclidean import AXES, AXES_ROWS, EuclideanBound
+from shoal.neighbors.axes import AXES, AXES_ROWS, Axes
+from shoal.neighbors.coded import CodedBound
+from shoal.neighbors.euclidean import EuclideanBound
 from shoal.neighbors.manhattan import ManhattanBound
 from shoal.neighbors.matrix import Matrix
 from shoal.neighbors.pooled import RUNS, PooledBound
+from shoal.neighbors.protocol import Bound, Build
 
-FEW_QUERIES, FEW_VALUES = 4, 2**17  # so little is quicker to verify in full than to bound
+FEW_VALUES = 2**17  # so little is quicker to verify in full than to bound
 PROBE_FROM, PROBE_QUERIES, PROBE_ROWS = 2**29, 16, 2048  # a probe pays from so many values
 POOL_FROM = 256  # values in a row
-VERIFY_COST = {"l1": 3, "l2": 4, "cosine": 6}  # for each byte, where a full bound takes 1 a value
+
+# Costs, in multiplications of a float32 product. L1's are in differences of bytes.
+BYTE_COST = 1 / 4  # of a multiplication of bytes
+CODED_PAIR_COST = 12  # of turning an integer product into a bound
+CODING_COST = 60  # of preparing a value for a product of bytes
+VERIFY_COST = 5  # for each byte of a row that a bound lets by
+DIRECT_COST, FLOAT64_COST = 2, 8  # of a value, where every row is verified in turn
+SKETCH_COST, POOLING_COST = 40, 5  # of preparing a value for a product, and of adding it to a sum
 
 
-class Bound(Protocol):
-    """`fill`'s values plus `prepare`'s offsets never exceed `unit` times the true distances."""
-
-    unit: float
-    tile_rows: int
-
-    def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None: ...
-
-
-Build = Callable[[Matrix], Bound]
+class Candidate(NamedTuple):
+    cost: float  # for each pair of a query and a row, before any is verified
+    name: str
+    build: Build
 
 
 class NoBound:
     """Excludes nothing, which makes the search brute force."""
 
-    unit, tile_rows = 1.0, 4096
+    unit, tile_queries = 1.0, 1024
 
-    def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return queries, np.full(len(queries), -np.inf)
+    def __init__(self, rows: Matrix) -> None:
+        self.tile_rows = min(max(2**20 // (rows.shape[1] * rows.dtype.itemsize), 16), 4096)
 
-    def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
-        out[:] = 0
+    def of_queries(self, queries: np.ndarray) -> tuple[int, np.ndarray]:
+        return len(queries), np.full(len(queries), -np.inf)
+
+    def of_rows(self, tile: slice) -> int:
+        return tile.stop - tile.start
+
+    def between(self, queries: int, rows: int) -> np.ndarray:
+        return np.zeros((queries, rows), np.float32)
 
 
 class Bounds:
@@ -53,53 +64,79 @@ class Bounds:
         self._built: dict[str, Bound] = {}
 
     def choose(self, queries: np.ndarray, k: int) -> Bound:
-        """Costs are relative to the full bound's. A looser one pays for the rows it lets by."""
-        work = len(queries) * self.rows.size
-        if len(queries) <= FEW_QUERIES or work < FEW_VALUES:
-            return NoBound()
-        build: Build = self._full
-        least, name, probe = 0.9, "full", None
-        for cost, its_name, its_build in sorted(self._loose(queries)) if work > PROBE_FROM else ():
-            if cost < least / 2:
+        """A looser bound than the full one pays for the further rows that it lets by."""
+        width, work = self.rows.shape[1], len(queries) * self.rows.size
+        if work < FEW_VALUES:
+            return NoBound(self.rows)
+        quick = queries.dtype == self.rows.dtype != np.float64
+        best = min(
+            Candidate(width * (DIRECT_COST if quick else FLOAT64_COST), "none", NoBound),
+            Candidate(width * (1 + SKETCH_COST / len(queries)), "full", self._full),
+        )
+        probe, verifying = None, VERIFY_COST * width * self.rows.dtype.itemsize
+        for candidate in sorted(self._candidates(queries)) if work > PROBE_FROM else ():
+            if candidate.cost < 0.8 * best.cost:
                 probe = probe or self._probe(queries, k)
-                cost += probe(its_build) * VERIFY_COST[self.metric] * self.rows.dtype.itemsize
-                if cost < least:
-                    least, name, build = cost, its_name, its_build
-        if name not in self._built:
-            self._built[name] = build(self.rows)
-        return self._built[name]
+                cost = candidate.cost + probe(candidate.build) * verifying
+                if cost < best.cost:
+                    best = candidate._replace(cost=cost)
+        if best.name not in self._built:
+            self._built[best.name] = best.build(self.rows)
+        return self._built[best.name]
 
-    def _full(self, rows: Matrix) -> Bound:
-        if self.metric == "l1":
-            return ManhattanBound(rows)
-        return EuclideanBound(rows, self.metric == "cosine")
+    def _full(self, rows: Matrix, projected: bool = False) -> Bound:
+        return ManhattanBound(rows) if self.metric == "l1" else self._euclidean(rows, projected)
 
-    def _loose(self, queries: np.ndarray) -> Iterator[tuple[float, str, Build]]:
-        """The cost and name of each cheaper bound, and how to build it on some rows."""
-        (n, width), q, metric = self.rows.shape, len(queries), self.metric
-        if metric != "l1":
-            finding_axes = 4 * min(AXES_ROWS, n / 4) / (q * n)
-            cost = AXES * (1 / width + 1 / q + 1 / n + finding_axes)
-            yield cost, "projected", lambda X: EuclideanBound(X, metric == "cosine", self._axes)
-        pixels = queries.dtype == self.rows.dtype == np.uint8 and width >= POOL_FROM
-        for run in RUNS if pixels and metric != "cosine" else ():
-            yield 1 / run, f"pooled by {run}", partial(PooledBound, metric=metric, run=run)
+    def _coded(self, rows: Matrix, projected: bool = False) -> Bound:
+        return CodedBound(self._euclidean(rows, projected))
+
+    def _euclidean(self, rows: Matrix, projected: bool = False) -> EuclideanBound:
+        return EuclideanBound(rows, self.metric == "cosine", self._axes if projected else None)
+
+    def _candidates(self, queries: np.ndarray) -> Iterator[Candidate]:
+        """Every bound that suits the rows and these queries."""
+        (n, width), q = self.rows.shape, len(queries)
+        pixels = queries.dtype == self.rows.dtype == np.uint8
+        coding = self.metric != "l1" and bytes_are_faster() and width <= MOST_TERMS
+
+        def products(values: float, name: str, projected: bool = False) -> Iterator[Candidate]:
+            """The two ways to bound vectors of so many values."""
+            cost = values * (1 + SKETCH_COST / q)
+            yield Candidate(cost, name, partial(self._full, projected=projected))
+            if coding:
+                cost = values * (BYTE_COST + CODING_COST * (1 / q + 1 / n)) + CODED_PAIR_COST
+                yield Candidate(cost, f"{name}, coded", partial(self._coded, projected=projected))
+
+        yield from products(width, "full")
+        for run in RUNS if pixels and width >= POOL_FROM and self.metric != "cosine" else ():
+            for cost, name, build in products(width / run, f"pooled by {run}"):
+                pooled = partial(PooledBound, metric=self.metric, run=run, build=build)
+                yield Candidate(cost + width * POOLING_COST / q, name, pooled)
+        if self.metric != "l1" and min(width, n / 4) >= 2 * AXES:
+            each_row = BYTE_COST if coding and pixels and self.metric == "l2" else 1
+            finding_axes = 10 * min(AXES_ROWS, n / 4)
+            projecting = AXES * width * (each_row * (q + n) + finding_axes) / (q * n)
+            for cost, name, build in products(AXES, "projected", projected=True):
+                yield Candidate(cost + projecting, name, build)
 
     def _probe(self, queries: np.ndarray, k: int) -> Callable[[Build], float]:
-        """Estimates, on a few queries and rows, the share of rows that a bound fails to exclude."""
+        """Estimates, on a few queries and rows, the share that only the full bound excludes."""
         n, queries = len(self.rows), queries[:: len(queries) // PROBE_QUERIES + 1]
         rows = np.ascontiguousarray(self.rows[:: max(n // PROBE_ROWS, 8)])
 
         def values(build: Build) -> np.ndarray:
-            bound, out = build(rows), np.empty((len(queries), len(rows)), np.float32)
+            bound = build(rows)
             with single_threaded_blas():
-                sketch, offsets = bound.prepare(queries)
-                bound.fill(sketch, slice(0, len(rows)), out)
-            return (out + offsets[:, None]) / bound.unit
+                side, offsets = bound.of_queries(queries)
+                bounds = bound.between(side, bound.of_rows(slice(0, len(rows))))
+            return (bounds + offsets[:, None]) / bound.unit
 
-        kth = np.sort(values(self._full), axis=1)[:, (k - 1) * len(rows) // n, None]
-        return lambda build: float(np.mean(values(build) <= kth))
+        full = values(self._full)
+        kth = np.sort(full, axis=1)[:, (k - 1) * len(rows) // n, None]
+        return lambda build: float(np.mean((values(build) <= kth) & (full > kth)))
 
     @lazy
-    def _axes(self) -> np.ndarray:
-        return EuclideanBound(self.rows, self.metric == "cosine").leading_axes()
+    def _axes(self) -> Axes:
+        some = self.rows[sample(len(self.rows), min(AXES_ROWS, len(self.rows) // 4), seed=0)]
+        centred = self._euclidean(self.rows).sketch(some).vectors
+        return Axes(leading_axes(centred, AXES, iterations=2, seed=0))

@@ -29,7 +29,7 @@ class DeviceShortlist:
             self.rows, self.terms = self._signed(rows)
         else:
             self.bound = EuclideanBound(rows, metric == "cosine")
-            self.rows = put(self.bound.sketches(), device)
+            self.rows = put(self.bound.all_rows, device)
         self.unit = self.bound.unit if self.bound else 1.0
 
     def lowest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +41,7 @@ class DeviceShortlist:
             bounds = bounds[: len(queries), : self.count]
             offsets = to_numpy(squares)[: len(queries)]
         else:
-            sketch, offsets = self.bound.prepare(queries)
+            sketch, offsets = self.bound.of_queries(queries)
             bounds = self._bounds(put(sketch, self.device))
         values, rows = bounds.topk(count, largest=False, sorted=False)
         return to_numpy(rows), to_numpy(values.amax(1)).astype(np.float64) + offsets

@@ -6,16 +6,17 @@ distance is half the squared distance between unit vectors. `docs/exact-search.m
 allowance for rounding.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shoal.compute.compiled import kernel
-from shoal.compute.randomness import sample
-from shoal.compute.subspace import leading_axes, orthonormal
 from shoal.compute.threads import map_threads
+from shoal.lazy import lazy
+from shoal.neighbors.axes import Axes
+from shoal.neighbors.bytesums import minus_squared_differences
 from shoal.neighbors.matrix import Matrix, blocks_of
 
-AXES = 126  # with the leftover and the norm, 128 columns
-AXES_ROWS = 2048  # from which the axes are found
 TOO_FAR = 1e30  # beyond this squared norm, float32 products might overflow
 
 
@@ -24,77 +25,98 @@ def gamma(n: int) -> float:
     return n * 2.0**-24 / (1 - n * 2.0**-24)
 
 
-class EuclideanBound:
-    """Bounds the distances to `rows`; with `axes` (D, r), by way of their projections."""
+class Sketch(NamedTuple):
+    """Centred and scaled rows, as a bound sees them."""
 
-    def __init__(self, rows: Matrix, cosine: bool, axes: np.ndarray | None = None) -> None:
+    vectors: np.ndarray  # float32 (N, r): the rows themselves, or their projections
+    leftovers: np.ndarray  # (N,) at least the length of what the projection leaves out
+    squares: np.ndarray  # (N,) (1 − allowance) ‖x‖²
+
+    def joined(self) -> np.ndarray:
+        return np.column_stack([self.vectors, *np.array(self[1:], np.float32)])
+
+
+class EuclideanBound:
+    """Bounds the distances to `rows`; with `axes`, by way of their projections."""
+
+    def __init__(self, rows: Matrix, cosine: bool, axes: Axes | None = None) -> None:
         self.rows, self.cosine, self.axes = rows, cosine, axes
         width = rows.shape[1]
+        self.width = axes.count if axes else width
         # Any centre and any power of two keep the bound valid; typical ones keep it tight.
         few, _ = self._centred(rows[:: len(rows) // 128 + 1], np.zeros(width), 1.0, np.float64)
-        self.centre = few[:, :width].mean(axis=0)
-        exponent = np.frexp(np.abs(few[:, :width] - self.centre).max())[1]
+        self.centre = few.mean(axis=0)
+        if rows.dtype == np.uint8 and not cosine:
+            self.centre = np.rint(self.centre)
+        exponent = np.frexp(np.abs(few - self.centre).max())[1]
         self.scale = 2.0 ** -np.clip(exponent, -200, 200)
         self.unit = self.scale**2 * (2 if cosine else 1)
-        if axes is None:
-            self.allowance = 2 * gamma(width + 8)
-            self.tile_rows = min(max(2**21 // width, 64), 2048)
-        else:
-            self.drift = np.sqrt(axes.shape[1]) * gamma(width + 1)
-            self.allowance = 2 * gamma(axes.shape[1] + 9) + 2 * self.drift + self.drift**2
-            self.tile_rows = 4096
-            self._kept = self.sketches()
+        self.drift = np.sqrt(axes.count) * gamma(width + 1) if axes else 0.0
+        self.allowance = 2 * gamma(self.width + 9) + 2 * self.drift + self.drift**2
+        self.tile_rows = min(max(2**21 // self.width, 64), 2048)
+        self.tile_queries = min(max(2 * self.width, 64), 1024)
 
-    def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The queries' side of the product, and their offsets."""
-        sketch = self._sketch(queries)
-        # The constants cover underflow, and the rounding of the exact cosine itself.
-        offsets = sketch[:, -1].astype(np.float64) - 1e-30
-        if self.cosine:
-            offsets -= self.unit * (queries.shape[1] + 8) * 2.0**-50
-        sketch[:, -1] = -0.5
-        return -2 * sketch, offsets
+    def of_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        side = self.sketch(queries).joined()
+        offsets = self.offsets(side[:, -1])
+        side[:, -1] = -0.5
+        return -2 * side, offsets
 
-    def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
-        """Write the bounds between prepared queries and rows[tile]."""
-        rows = self._sketch(self.rows[tile]) if self.axes is None else self._kept[tile]
-        np.matmul(sketch, rows.T, out=out)
+    def of_rows(self, tile: slice) -> np.ndarray:
+        """Unprojected, the rows' side is too large to keep."""
+        return self.all_rows[tile] if self.axes else self.sketch(self.rows[tile]).joined()
 
-    def sketches(self) -> np.ndarray:
-        """Every row's side of the product. Unprojected, it is too large for `fill` to keep."""
-        out = np.empty((len(self.rows), self._sketch(self.rows[:1]).shape[1]), np.float32)
+    def between(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return queries @ rows.T
+
+    def offsets(self, squares: np.ndarray) -> np.ndarray:
+        """The queries' squares, less what underflow and an exact cosine's rounding can take."""
+        rounding = self.unit * (self.rows.shape[1] + 8) * 2.0**-50 if self.cosine else 0
+        return squares.astype(np.float64) - 1e-25 - rounding
+
+    @lazy
+    def all_rows(self) -> np.ndarray:
+        out = np.empty((len(self.rows), self.width + 2), np.float32)
 
         def fill(part: slice) -> None:
-            out[part] = self._sketch(self.rows[part])
+            out[part] = self.sketch(self.rows[part]).joined()
 
         map_threads(fill, blocks_of(self.rows))
         return out
 
-    def leading_axes(self) -> np.ndarray:
-        """Those of a sample of the rows, for a projected bound.  (D, AXES)"""
-        some = sample(len(self.rows), min(AXES_ROWS, len(self.rows) // 4), seed=0)
-        axes = leading_axes(self._sketch(self.rows[some])[:, :-1], AXES, iterations=2, seed=0)
-        return orthonormal(axes.astype(np.float64)).astype(np.float32)
-
-    def _sketch(self, rows: np.ndarray) -> np.ndarray:
-        """[x, (1 − allowance) ‖x‖²] or [z, ρ, (1 − allowance) ‖x‖²] for each centred row x."""
-        sketch, squares = self._centred(rows, self.centre, self.scale, np.float32)
-        far = ~(squares < TOO_FAR)
-        sketch[far], squares[far] = 0, 0
-        if self.axes is not None:
-            z = sketch[:, :-1] @ self.axes
-            length = np.sqrt(np.einsum("ij,ij->i", z, z, dtype=np.float64))
+    def sketch(self, rows: np.ndarray) -> Sketch:
+        if self.axes and rows.dtype == self.rows.dtype == np.uint8 and not self.cosine:
+            centre = self.centre.astype(np.uint8)
+            vectors = self.axes.project_bytes(rows, centre, self.scale)
+            squares = _squared_distances(rows, centre) * self.scale**2
+            far = np.zeros(len(rows), bool)
+        else:
+            vectors, squares = self._centred(rows, self.centre, self.scale, np.float32)
+            far = ~(squares < TOO_FAR)
+            vectors[far], squares[far] = 0, 0
+            if self.axes:
+                vectors = vectors @ self.axes.matrix
+        leftovers = np.zeros(len(rows))
+        if self.axes:
+            length = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
             least = np.maximum(length - self.drift * np.sqrt(squares), 0)
-            sketch = np.empty((len(z), z.shape[1] + 2), np.float32)
-            sketch[:, :-2], sketch[:, -2] = z, np.sqrt(np.maximum(squares - least**2, 0))
-        sketch[:, -1] = np.where(far, -TOO_FAR * 1e6, (1 - self.allowance) * squares)
-        return sketch
+            leftovers = np.sqrt(np.maximum(squares - least**2, 0))
+        squares = np.where(far, -TOO_FAR * 1e6, (1 - self.allowance) * squares)
+        return Sketch(vectors, leftovers, squares)
 
     def _centred(
         self, rows: np.ndarray, centre: np.ndarray, scale: float, dtype: type
     ) -> tuple[np.ndarray, np.ndarray]:
-        out = np.empty((len(rows), rows.shape[1] + 1), dtype)
+        out: np.ndarray = np.empty(rows.shape, dtype)
         return out, _centre(np.ascontiguousarray(rows), self.cosine, centre, scale, out)
+
+
+@kernel
+def _squared_distances(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    squares = np.empty(len(rows))
+    for i in range(len(rows)):
+        squares[i] = -minus_squared_differences(rows[i], centre)
+    return squares
 
 
 @kernel

@@ -18,9 +18,10 @@ SLACK = 1e-6  # covers the rounding of a bound to float32
 class ManhattanBound:
     """Bounds the distances to `rows`."""
 
+    tile_rows, tile_queries = 4096, 1024
+
     def __init__(self, rows: Matrix) -> None:
         width = rows.shape[1]
-        self.tile_rows = 4096
         self.codes: Matrix
         if rows.dtype == np.uint8:
             self.low, self.levels = np.zeros(width), 1.0
@@ -39,15 +40,20 @@ class ManhattanBound:
             self.codes = codes
         self.unit = self.levels * (1 + SLACK)
 
-    def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def of_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The queries' codes, and their offsets."""
         codes, errors, beyond = _encode(queries, self.low, self.levels)
         # What lies beyond the levels is that much farther from every row.
         return codes, beyond - errors - SLACK * queries.shape[1]
 
-    def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
-        """Write the bounds between prepared queries and rows[tile]."""
-        _differences(sketch, self.codes[tile], self.errors[tile], out)
+    def of_rows(self, tile: slice) -> tuple[np.ndarray, np.ndarray]:
+        return self.codes[tile], self.errors[tile]
+
+    def between(self, queries: np.ndarray, rows: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        codes, errors = rows
+        bounds = np.empty((len(queries), len(codes)), np.float32)
+        _differences(queries, codes, errors, bounds)
+        return bounds
 
 
 def _extremes(rows: np.ndarray) -> np.ndarray:

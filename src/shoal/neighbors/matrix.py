@@ -26,8 +26,9 @@ class Matrix(Protocol):
     def __getitem__(self, which: slice | np.ndarray, /) -> np.ndarray: ...
 
 
-def blocks_of(rows: Matrix) -> list[slice]:
-    return row_blocks(len(rows), rows.shape[1])
+def blocks_of(rows: Matrix, cached: bool = False) -> list[slice]:
+    """`cached` blocks are small enough to stay in a core's cache for several passes."""
+    return row_blocks(len(rows), rows.shape[1] * (8 if cached else 1))
 
 
 def without_tiny_rows(rows: Matrix) -> Matrix:

@@ -5,32 +5,35 @@ of g values, ‖q − x‖₁ >= ‖Pq − Px‖₁ and ‖q − x‖² >= ‖Pq
 bound on the sums is a bound on the rows, at 1 / g of the cost.
 """
 
+from typing import Any
+
 import numpy as np
 
 from shoal.compute.compiled import kernel
 from shoal.compute.threads import map_threads
-from shoal.neighbors.euclidean import EuclideanBound
-from shoal.neighbors.manhattan import ManhattanBound
 from shoal.neighbors.matrix import Matrix, blocks_of
+from shoal.neighbors.protocol import Build
 
 RUNS = (8, 4)  # the values of g, the cheaper first
 
 
 class PooledBound:
-    """Bounds the L1 or L2 distances from `uint8` queries to `uint8` rows."""
+    """Bounds the L1 or L2 distances between `uint8` rows, by the bound that `build` makes."""
 
-    def __init__(self, rows: Matrix, metric: str, run: int) -> None:
+    def __init__(self, rows: Matrix, metric: str, run: int, build: Build) -> None:
         self.run = run
-        sums = self._sums(rows)
-        self.inner = ManhattanBound(sums) if metric == "l1" else EuclideanBound(sums, cosine=False)
+        self.inner = build(self._sums(rows))
         self.unit = self.inner.unit * (1 if metric == "l1" else run)
-        self.tile_rows = self.inner.tile_rows
+        self.tile_rows, self.tile_queries = self.inner.tile_rows, self.inner.tile_queries
 
-    def prepare(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.inner.prepare(self._sums(queries))
+    def of_queries(self, queries: np.ndarray) -> tuple[Any, np.ndarray]:
+        return self.inner.of_queries(self._sums(queries))
 
-    def fill(self, sketch: np.ndarray, tile: slice, out: np.ndarray) -> None:
-        self.inner.fill(sketch, tile, out)
+    def of_rows(self, tile: slice) -> Any:
+        return self.inner.of_rows(tile)
+
+    def between(self, queries: Any, rows: Any) -> np.ndarray:
+        return self.inner.between(queries, rows)
 
     def _sums(self, rows: Matrix) -> np.ndarray:
         """Values beyond the last whole run are left out, which can only lower the bound."""

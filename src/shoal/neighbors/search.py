@@ -8,17 +8,21 @@ from shoal.compute.blocks import blocks, ceil_divide
 from shoal.compute.threads import map_threads, thread_count
 from shoal.lazy import lazy
 from shoal.neighbors import distances
-from shoal.neighbors.bounds import PROBE_FROM, Bound, Bounds
+from shoal.neighbors.bounds import PROBE_FROM, Bounds
 from shoal.neighbors.copies import copies_are_common, earlier_copies
 from shoal.neighbors.device import DeviceShortlist
 from shoal.neighbors.matrix import Matrix, without_tiny_rows
+from shoal.neighbors.protocol import Bound
 from shoal.neighbors.tree import LEAST_ROWS, MOST_WIDTH, TreeShortlist
-from shoal.neighbors.verify import NOBODY, sort_heaps, verify, verify_listed
+from shoal.neighbors.verify import NOBODY, room_for_minima, sort_heaps, verify, verify_listed
 from shoal.neighbors.votes import Neighbors
 
 CODES = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
 TILE_BOUNDS = 2**22  # bounds that a thread holds at a time
+BLOCK_VALUES, BLOCK_QUERIES = 2**23, 8192  # the most queries that a thread takes at a time
+SHARE_ROWS_BELOW = 256  # queries
 THREADS_FROM = 2**25  # values compared; fewer do not repay starting threads
+READING_COST = 8  # of a row, in comparisons
 
 
 class Shortlist(Protocol):
@@ -112,30 +116,36 @@ class Index:
         return found
 
     def _search_tiles(self, queries: np.ndarray, k: int, bound: Bound) -> Neighbors:
+        """Threads share out the queries or, where those are few, the rows."""
+        (n, width), count = self.rows.shape, len(queries)
+        threads = thread_count() if (count + READING_COST) * self.rows.size > THREADS_FROM else 1
+        if count < SHARE_ROWS_BELOW and n >= 64 * k * threads:
+            shares = blocks(n, ceil_divide(n, threads))
+            found = map_threads(lambda rows: self._scan(queries, rows, k, bound), shares)
+            distances, indices = map(np.hstack, zip(*found, strict=True))
+            order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+            return Neighbors(*(np.take_along_axis(a, order, 1) for a in (distances, indices)))
+        rounds = ceil_divide(count, min(max(BLOCK_VALUES // width, 1), BLOCK_QUERIES) * threads)
+        parts = blocks(count, ceil_divide(count, rounds * threads))
+        found = map_threads(lambda part: self._scan(queries[part], slice(0, n), k, bound), parts)
+        return Neighbors(*map(np.vstack, zip(*found, strict=True)))
+
+    def _scan(self, queries: np.ndarray, share: slice, k: int, bound: Bound) -> Neighbors:
+        """The neighbours among rows[share]. Each tile is read once, and meets all the queries."""
         found, metric = _empty_heaps(len(queries), k), CODES[self.metric]
-        tiles = blocks(len(self.rows), max(bound.tile_rows, 8 * k))  # the first fills the heaps
-        widest = max(tile.stop - tile.start for tile in tiles)
-
-        def search_block(block: slice) -> None:
-            heaps, some = (found.distances[block], found.indices[block]), queries[block]
-            sketch, offsets = bound.prepare(some)
-            buffer = np.empty(len(some) * widest, np.float32)
-            for tile in tiles:
-                rows = self.rows[tile]
-                bounds = buffer[: len(some) * len(rows)].reshape(len(some), -1)
-                bound.fill(sketch, tile, bounds)
-                verify(bounds, offsets, bound.unit, some, rows, tile.start, metric, *heaps)
-            sort_heaps(*heaps)
-
-        map_threads(search_block, self._query_blocks(len(queries), widest))
+        tile_rows = max(bound.tile_rows, 8 * k)  # the first tile fills the heaps
+        parts = blocks(len(queries), min(bound.tile_queries, TILE_BOUNDS // tile_rows))
+        minima = room_for_minima(k)
+        prepared = [bound.of_queries(queries[part]) for part in parts]
+        for tile in blocks(share.stop - share.start, tile_rows):
+            tile = slice(share.start + tile.start, share.start + tile.stop)
+            rows, of_rows = self.rows[tile], bound.of_rows(tile)
+            for part, (of_queries, offsets) in zip(parts, prepared, strict=True):
+                bounds = bound.between(of_queries, of_rows)
+                heaps = found.distances[part], found.indices[part], minima
+                verify(bounds, offsets, bound.unit, queries[part], rows, tile.start, metric, *heaps)
+        sort_heaps(*found)
         return found
-
-    def _query_blocks(self, count: int, tile_rows: int) -> list[slice]:
-        """Blocks within the memory bound, and as many for each thread."""
-        threads = thread_count() if count * self.rows.size > THREADS_FROM else 1
-        most = max(TILE_BOUNDS // max(tile_rows, self.rows.shape[1]), 1)
-        rounds = ceil_divide(count, most * threads)
-        return blocks(count, ceil_divide(count, rounds * threads))
 
 
 def _empty_heaps(count: int, k: int) -> Neighbors:

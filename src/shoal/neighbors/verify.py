@@ -6,14 +6,18 @@ then by index, so equal distances go to the lower index whatever the order of th
 
 import numpy as np
 
-from shoal.compute.compiled import inlined, kernel
-from shoal.neighbors.distances import distance
+from shoal.compute.compiled import inlined, kernel_without_allocation
+from shoal.neighbors.distances import distance, surely_beyond
+from shoal.neighbors.masks import CHUNK, lowest_bit, within
 
 NOBODY = np.iinfo(np.int64).max
-CHUNK = 64  # bounds compared at once
 
 
-@kernel
+def room_for_minima(k: int) -> np.ndarray:
+    return np.empty(CHUNK * (1 + k // 16), np.float32)
+
+
+@kernel_without_allocation
 def verify(
     bounds: np.ndarray,
     offsets: np.ndarray,
@@ -24,38 +28,37 @@ def verify(
     metric: int,
     distances: np.ndarray,
     indices: np.ndarray,
-) -> int:
-    """Offer `rows`, numbered from `first`, to each query's heap; return the distances computed.
+    minima: np.ndarray,
+) -> None:
+    """Offer `rows`, numbered from `first`, to each query's heap, unless their bounds exclude them.
 
-    Requires bounds[i, j] + offsets[i] <= unit · distance(queries[i], rows[j]).
+    Requires bounds[i, j] + offsets[i] <= unit · distance(queries[i], rows[j]). `minima` is
+    from `room_for_minima`.
     """
-    visits = 0
-    seeds = min(distances.shape[1] + 2, len(rows)) if first == 0 else 0
-    lowest, order = np.empty(seeds), np.empty(seeds, np.int64)
-    lanes = CHUNK * (1 + seeds // 16)
-    minima, where = np.empty(lanes, np.float32), np.empty(lanes, np.int32)
+    k = distances.shape[1]
     for i in range(len(queries)):
         bound, best, who = bounds[i], distances[i], indices[i]
-        # The rows with the lowest bounds go first: they make the k-th distance small at once.
-        if seeds:
-            _select(bound, minima, where, lowest, order)
-        j = -1
-        for turn in range(seeds + len(rows)):
-            if turn < seeds:
-                row = order[turn]
-            else:
-                row = j = _next_within(bound, j + 1, unit * best[0] - offsets[i])
-                if j == len(rows) or (best[0] == 0 and first + j > who[0]):  # nothing later can win
-                    break
-            exact = distance(queries[i], rows[row], metric)
-            if (exact, first + row) < (best[0], who[0]):
-                _replace_root(best, who, len(best), exact, first + row)
-            bound[row] = np.nan  # never within any limit again
-            visits += 1
-    return visits
+        # Into an empty heap, rows with low bounds go first: they make the k-th distance small.
+        ceiling = _low_bound(bound, k + 2, minima) if who[0] == NOBODY else np.inf
+        while True:
+            # Rounding is monotonic: a float32 that is at most a limit is at most the rounded limit.
+            limit = np.float32(min(unit * best[0] - offsets[i], ceiling))
+            for start in range(0, len(rows), CHUNK):
+                bits = within(bound, start, limit)
+                while bits:
+                    row = start + lowest_bit(bits)
+                    bits &= bits - np.uint64(1)
+                    unbeatable = best[0] == 0 and first + row > who[0]
+                    if bound[row] <= limit and not unbeatable:
+                        _offer(queries[i], rows[row], first + row, metric, best, who)
+                        limit = np.float32(min(unit * best[0] - offsets[i], ceiling))
+                        bound[row] = np.nan  # never within any limit again
+            if ceiling == np.inf:
+                break
+            ceiling = np.inf
 
 
-@kernel
+@kernel_without_allocation
 def verify_listed(
     queries: np.ndarray,
     rows: np.ndarray,
@@ -68,12 +71,10 @@ def verify_listed(
     for i in range(len(queries)):
         best, who = distances[i], indices[i]
         for row in listed[i]:
-            exact = distance(queries[i], rows[row], metric)
-            if (exact, row) < (best[0], who[0]):
-                _replace_root(best, who, len(best), exact, row)
+            _offer(queries[i], rows[row], row, metric, best, who)
 
 
-@kernel
+@kernel_without_allocation
 def sort_heaps(distances: np.ndarray, indices: np.ndarray) -> None:
     """Put each heap in increasing order."""
     for i in range(len(distances)):
@@ -85,42 +86,33 @@ def sort_heaps(distances: np.ndarray, indices: np.ndarray) -> None:
 
 
 @inlined
-def _select(
-    bound: np.ndarray, minima: np.ndarray, where: np.ndarray, lowest: np.ndarray, order: np.ndarray
-) -> None:
-    """Fill `order` with the positions of low bounds: the best minima of interleaved lanes."""
+def _low_bound(bound: np.ndarray, count: int, minima: np.ndarray) -> float:
+    """A value that about `count` bounds are within, by bisection among the minima of lanes."""
     lanes = min(len(minima), len(bound))
-    minima[:], where[:], lowest[:], order[:] = np.inf, 0, np.inf, NOBODY
-    for start in range(0, len(bound) - lanes + 1, max(lanes, 1)):
+    minima[:] = np.inf
+    for start in range(0, len(bound) - lanes + 1, lanes):
         part = bound[start:]
         for lane in range(lanes):
-            where[lane] = start if part[lane] < minima[lane] else where[lane]
             minima[lane] = min(part[lane], minima[lane])
+    low = high = minima[0]
     for lane in range(lanes):
-        if minima[lane] < lowest[0]:
-            _replace_root(lowest, order, len(order), np.float64(minima[lane]), where[lane] + lane)
+        low, high = min(low, minima[lane]), max(high, minima[lane])
+    for _ in range(7):
+        middle, below = (low + high) / np.float32(2), np.int32(0)
+        for lane in range(lanes):
+            below = np.int32(below + (minima[lane] <= middle))
+        low, high = (low, middle) if below >= count else (middle, high)
+    return np.float64(high)
 
 
 @inlined
-def _next_within(bound: np.ndarray, start: int, limit: float) -> int:
-    """The first position from `start` with a bound of at most `limit`, or else the length."""
-    # Rounding is monotonic, so a float32 that is at most `limit` is at most the rounded limit.
-    within, j, end = np.float32(limit), np.uint64(start), np.uint64(len(bound))
-    one, chunk = np.uint64(1), np.uint64(CHUNK)  # unsigned indices need no test for negatives
-    while j < end:
-        stop = min(j - j % chunk + chunk, end)
-        while j < stop:
-            if bound[j] <= within:
-                return np.int64(j)  # type: ignore[return-value]
-            j += one
-        while j + chunk <= end:
-            found = False
-            for step in range(CHUNK):
-                found |= bound[j + np.uint64(step)] <= within
-            if found:
-                break
-            j += chunk
-    return len(bound)
+def _offer(
+    query: np.ndarray, row: np.ndarray, number: int, metric: int, best: np.ndarray, who: np.ndarray
+) -> None:
+    if not surely_beyond(query, row, metric, best[0]):
+        exact = distance(query, row, metric)
+        if (exact, number) < (best[0], who[0]):
+            _replace_root(best, who, len(best), exact, number)
 
 
 @inlined
