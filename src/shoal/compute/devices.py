@@ -18,10 +18,12 @@ from shoal.text import install_extra
 _resident: ContextVar[dict[tuple[int, str], Any] | None] = ContextVar("resident", default=None)
 
 
-def check_device(device: Any, precision: Any = "float32") -> None:
+def check_device(device: Any, precision: Any = "auto") -> None:
     if not re.fullmatch(r"cuda:\d+", str(device)):
         check_choice("device", device, ("cpu", "cuda", "mps", "torch"))
-    check_choice("precision", precision, ("float32", "bfloat16"))
+    check_choice("precision", precision, ("auto", "int8", "float32", "bfloat16"))
+    if precision == "int8" and device != "cpu":
+        raise ValueError(f"precision='int8' needs device='cpu', not {device!r}")
     if precision == "bfloat16" and device in ("cpu", "mps"):
         raise ValueError(f"precision='bfloat16' needs device='cuda', not {device!r}")
 
@@ -101,7 +103,7 @@ def resident() -> Iterator[None]:
 
 def products_in(precision: str, device: str) -> AbstractContextManager[Any]:
     """With "bfloat16", the factors of each product are rounded; all else stays float32."""
-    if precision == "float32":
+    if precision != "bfloat16":
         return nullcontext()
     import torch
 

@@ -22,7 +22,27 @@ Result = TypeVar("Result")
 THREAD_PRODUCTS, THREAD_VALUES = 2**23, 2**17
 
 _pool = threading.local()  # its `workers`, and the number of `pieces` that `divide` may cut
-_halves: ContextVar[int | None] = ContextVar("halves", default=None)  # the threads of `in_halves`
+
+
+class IdleThreads:
+    """Counts the threads that a sweep's stacks leave unused. Below 0, stacks are still waiting."""
+
+    def __init__(self, count: int = 0) -> None:
+        self._count, self._lock = count, threading.Lock()
+
+    def take(self) -> bool:
+        with self._lock:
+            if self._count <= 0:
+                return False
+            self._count -= 1
+            return True
+
+    def give(self, count: int = 1) -> None:
+        with self._lock:
+            self._count += count
+
+
+_halves: ContextVar[IdleThreads | None] = ContextVar("halves", default=None)
 
 
 class _Worker:
@@ -47,9 +67,9 @@ class _Worker:
 
 
 @contextmanager
-def in_halves(threads: int) -> Iterator[None]:
-    """Make a `thread_pool` inside this block cut work in two, for one thread or two."""
-    token = _halves.set(threads)
+def in_halves(idle: IdleThreads) -> Iterator[None]:
+    """Make a `thread_pool` inside this block cut work in two, and take an idle thread."""
+    token = _halves.set(idle)
     try:
         with one_thread():
             yield
@@ -63,8 +83,8 @@ def thread_pool() -> Iterator[None]:
 
     A net inside the executor gets none unless it is given one: the others have nets of their own.
     """
-    if threads := _halves.get():
-        pieces = 2
+    if idle := _halves.get():
+        pieces, threads = 2, 1
     else:
         pieces = threads = 1 if in_executor() else thread_count()
     outer = getattr(_pool, "workers", []), getattr(_pool, "pieces", 1)
@@ -77,6 +97,8 @@ def thread_pool() -> Iterator[None]:
             _pool.workers, _pool.pieces = outer
             for worker in workers:
                 worker.stop()
+            if idle:
+                idle.give(len(workers))
 
 
 def divide_elements(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
@@ -90,6 +112,8 @@ def divide(function: Callable[[slice], Result], length: int, most: int) -> list[
     count = min(pieces, most, length)
     if count <= 1:
         return [function(slice(0, length))]
+    if not _pool.workers and (idle := _halves.get()) and idle.take():
+        _pool.workers.append(_Worker())
     parts = blocks(length, ceil_divide(length, count))
     busy = _pool.workers[: len(parts) - 1]
     own = len(parts) - len(busy)

@@ -7,6 +7,7 @@ import numpy as np
 
 from shoal.compute.arrays import Array, on_host
 from shoal.compute.divide import THREAD_PRODUCTS, divide
+from shoal.compute.scaled_bytes import ScaledBytes
 
 
 def product(a: Array, b: Array) -> Array:
@@ -14,7 +15,7 @@ def product(a: Array, b: Array) -> Array:
 
     The result is stored column by column. A stack of such matrices is one tall matrix, so an `a`
     that all M models share meets them in one wide product; and sums over a few classes run along
-    whole rows of memory.
+    whole rows of memory. `a` may be `ScaledBytes`, and then the product is taken in 8 bits.
     """
     if a.ndim == 2 and b.ndim == 3:
         models, inner, width = b.shape
@@ -25,6 +26,8 @@ def product(a: Array, b: Array) -> Array:
 
 def matmul(a: Array, b: Array) -> Array:
     """a @ b. NumPy's is divided along its longest side, if there is a thread pool."""
+    if isinstance(b, ScaledBytes):
+        return b.left_product(a)
     if not on_host(a):
         return (a @ b).to(a.dtype)  # the product itself may be in bfloat16
     (height, inner), width = a.shape[-2:], b.shape[-1]

@@ -4,22 +4,39 @@ import numpy as np
 
 from shoal.compute.arrays import Array, namespace
 from shoal.compute.devices import put
+from shoal.compute.int8 import MOST_TERMS
 from shoal.compute.randomness import generator, sample
 from shoal.data.rows import Rows
 from shoal.estimators.net_settings import NetSettings
-from shoal.estimators.preprocessing import Preprocessed
-from shoal.features.scaling import Scaler
+from shoal.estimators.preprocessing import Preprocessed, Shape
+from shoal.features.scaling import SHARED_UNITS_FROM, Scaler
 from shoal.nn.batches import Batches, Draw
 from shoal.nn.losses import one_hot
 
 SCALING_ROWS = 4000  # from which scaling is learnt, where features exist only batch by batch
 
 
+def why_not_bytes(shape: Shape, scaling: str, mixup: float, batch_size: int) -> str:
+    """What keeps batches from staying in bytes, if anything."""
+    if shape.dtype != np.uint8:
+        return f"the classifier's input is {shape.dtype}, not uint8"
+    if mixup:
+        return "mixup blends the bytes into floats"
+    if scaling == "standard" or (scaling == "auto" and shape.width < SHARED_UNITS_FROM):
+        return "each column has a scale of its own"
+    if max(shape.width, batch_size) > MOST_TERMS:
+        return f"a batch has over {MOST_TERMS:,} rows or columns"
+    return ""
+
+
 class BatchReader:
     def __init__(self, data: Preprocessed, settings: NetSettings) -> None:
         self.train, self.jitter, self.settings = data.train, data.jitter, settings
-        known = self.sample(SCALING_ROWS) if self.jitter else self.train
-        self.scaler = Scaler.fit(known.source, np.concatenate(known.views), settings.scaling)
+        if self.jitter:
+            some = self.sample(SCALING_ROWS)
+            self.scaler = Scaler.fit(some.source, some.index, settings.scaling)
+        else:
+            self.scaler = data.scaler(settings.scaling)
         self._placed: dict[int, tuple[Array, Scaler]] = {}
 
     def placed(self, rows: Rows) -> tuple[Array, Scaler]:
@@ -43,12 +60,16 @@ class BatchReader:
         whole_batch = put(np.arange(settings.batch_size), device)
         a_row_of_scores = put(np.zeros(len(train.classes), np.float32), device)
 
+        def scaled(source: Array, rows: Array) -> Array:
+            if settings.precision == "int8":
+                return scaler.lazily(source, rows)
+            return scaler.apply(source, rows, buffer)
+
         def read(draw: Draw) -> tuple[Array, Array]:
             if jitter:
-                features = jitter(X, draw["rows"], draw["ys"], draw["xs"])
-                x = scaler.apply(features, whole_batch, buffer)
+                x = scaled(jitter(X, draw["rows"], draw["ys"], draw["xs"]), whole_batch)
             else:
-                x = scaler.apply(X, draw["rows"], buffer)
+                x = scaled(X, draw["rows"])
             if not settings.mixup:
                 return x, draw["y"]
             targets = one_hot(draw["y"], a_row_of_scores)

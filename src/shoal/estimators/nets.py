@@ -17,8 +17,10 @@ from shoal.checks import (
     check_seed,
 )
 from shoal.compute.devices import check_device
+from shoal.compute.int8 import bytes_are_faster
 from shoal.compute.randomness import seed_from
 from shoal.estimators.base import Classifier
+from shoal.estimators.batch_reader import why_not_bytes
 from shoal.estimators.front import margins
 from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed, Shape
@@ -34,6 +36,7 @@ from shoal.predict.predictor import Predictor
 from shoal.progress import Progress, silent
 
 LBFGS_PRODUCTS = 2e7  # rows x features x classes, up to which "auto" means L-BFGS
+INT8_WIDTH, INT8_WEIGHTS = 256, 2**14  # of a first layer, from which bytes pay
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 
 
@@ -130,7 +133,7 @@ class GradientClassifier(Classifier):
             mixup=self.mixup,
             keep_best=bool(self.keep_best),
             device=self.device,
-            precision=self.precision,
+            precision=self._precision_for(shape, optimizer, batch_size),
             seed=seed_from(self.random_state),
             learning_rate=self.learning_rate or rate,
             lr_decay=self.lr_decay or 1.0,
@@ -176,6 +179,18 @@ class GradientClassifier(Classifier):
         possible = self.device == "cpu" and not shape.augmented
         return "lbfgs" if untouched and small and possible else "adamw"
 
+    def _precision_for(self, shape: Shape, optimizer: str, batch_size: int) -> str:
+        """Whether "auto" means bytes never depends on the other models of a stack."""
+        if self.precision != "auto":
+            return self.precision
+        if self.device != "cpu" or optimizer == "lbfgs" or not bytes_are_faster():
+            return "float32"
+        if why_not_bytes(shape, self.scaling, self.mixup, batch_size):
+            return "float32"
+        units = (*self._hidden, shape.classes)[0]
+        large = shape.width >= INT8_WIDTH and shape.width * units >= INT8_WEIGHTS
+        return "int8" if large else "float32"
+
     @property
     def _hidden(self) -> tuple[int, ...]:
         many = isinstance(self.hidden, list | tuple | np.ndarray)
@@ -206,7 +221,7 @@ class LinearClassifier(GradientClassifier):
         scaling: str = "auto",
         keep_best: bool = True,
         device: str = "cpu",
-        precision: str = "float32",
+        precision: str = "auto",
         random_state: Any = 0,
     ) -> None:
         self.loss = loss
@@ -264,7 +279,7 @@ class NetClassifier(GradientClassifier):
         scaling: str = "auto",
         keep_best: bool = True,
         device: str = "cpu",
-        precision: str = "float32",
+        precision: str = "auto",
         random_state: Any = 0,
     ) -> None:
         self.hidden = hidden

@@ -12,7 +12,9 @@ from shoal.estimators.pca import PCA
 from shoal.features.augment import Jitter
 from shoal.features.base import ImageStep
 from shoal.features.pca import FittedPCA, check_components
+from shoal.features.scaling import Scaler
 from shoal.inputs.spec import InputSpec
+from shoal.lazy import lazy
 from shoal.predict.steps import Step, transform
 
 
@@ -24,6 +26,7 @@ class Shape:
     width: int
     classes: int
     augmented: bool
+    dtype: np.dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,20 @@ class Preprocessed:
     @property
     def shape(self) -> Shape:
         augmented = self.jitter is not None or self.train.mirrored
-        return Shape(len(self.train), self.width, len(self.train.classes), augmented)
+        described = self.jitter and (self.jitter.projection or self.jitter.features.kinds)
+        dtype = np.dtype(np.float32) if described else self.train.dtype
+        return Shape(len(self.train), self.width, len(self.train.classes), augmented, dtype)
+
+    def scaler(self, scaling: str) -> Scaler:
+        """Learnt from the training rows, once for all the stacks that ask."""
+        if scaling not in self._scalers:
+            rows = np.concatenate(self.train.views)
+            self._scalers[scaling] = Scaler.fit(self.train.source, rows, scaling)
+        return self._scalers[scaling]
+
+    @lazy
+    def _scalers(self) -> dict[str, Scaler]:
+        return {}
 
     def narrowed(self, n_components: int | None) -> Self:
         """With only the first axes of its PCA."""

@@ -50,8 +50,9 @@ def _described(value: Any) -> Any:
     if ESTIMATORS.get(type(value).__name__) is not type(value):
         raise TypeError(f"a model file cannot hold a {type(value).__name__}")
     settings = {name: _described(each) for name, each in value.get_params(deep=False).items()}
-    for placement in ("device", "precision"):  # so that it loads on the CPU
-        settings.pop(placement, None)
+    settings.pop("device", None)  # so that it loads on the CPU
+    if settings.get("precision") == "bfloat16":
+        del settings["precision"]
     if not isinstance(settings.get("random_state", 0), Integral):
         settings["random_state"] = None
     return {"estimator": type(value).__name__, "settings": settings}

@@ -10,7 +10,7 @@ from shoal.compute.devices import check_room, products_in, put
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.threads import map_threads
 from shoal.data.rows import Rows
-from shoal.estimators.batch_reader import BatchReader
+from shoal.estimators.batch_reader import BatchReader, why_not_bytes
 from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed
 from shoal.estimators.trial import Trial
@@ -71,7 +71,13 @@ def train_nets(
     end = min(max(round(until * shared.steps), start + STEPS_BETWEEN_SCORES), shared.steps)
     with products_in(shared.precision, shared.device):
         solver.train(end, lambda step, _: progress((step - start) / (end - start)))
-    scores = [None] * len(stack) if val is None else accuracy(val).tolist()
+    if val is None:
+        scores = [None] * len(stack)
+    elif solver.accuracies and solver.step == shared.steps:  # the Solver has scored these weights
+        checked = solver.history.val_accuracy
+        scores = (checked.max(axis=1) if shared.keep_best else checked[:, -1]).tolist()
+    else:
+        scores = accuracy(val).tolist()
     return [_trial(solver, reader.scaler, model, score) for model, score in enumerate(scores)]
 
 
@@ -96,6 +102,12 @@ def _why_impossible(settings: NetSettings, data: Preprocessed) -> str:
         )
     if settings.optimizer == "lbfgs" and (data.shape.augmented or settings.device != "cpu"):
         return "optimizer='lbfgs' works on the CPU and without augmentation; use adamw"
+    if settings.precision == "int8":
+        reason = why_not_bytes(data.shape, settings.scaling, settings.mixup, settings.batch_size)
+        if settings.optimizer == "lbfgs":
+            reason = "L-BFGS needs exact gradients"
+        if reason:
+            return f"precision='int8' is not possible, since {reason}; use 'auto'"
     return ""
 
 
@@ -117,7 +129,7 @@ def _initial_network(stack: Sequence[NetSettings]) -> Network:
 
 def _train_by_lbfgs(settings: NetSettings, data: Preprocessed) -> Trial:
     train, val = data.train, data.val
-    scaler = Scaler.fit(train.source, train.index, settings.scaling)
+    scaler = data.scaler(settings.scaling)
     network = Network(initial_params(settings.sizes, [0], settings.seed), objective=settings.loss)
     with single_threaded_blas():
         x = scaler.take(train.source, train.index)

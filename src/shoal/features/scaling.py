@@ -11,11 +11,13 @@ from shoal.compute.compiled import kernel
 from shoal.compute.devices import put
 from shoal.compute.gather import gather, gather_halves
 from shoal.compute.products import product
+from shoal.compute.scaled_bytes import ScaledBytes
 from shoal.compute.threads import map_threads
 from shoal.inputs.arrays import float_type
 from shoal.lazy import lazy
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
+SHARED_UNITS_FROM = 48  # columns; fewer are taken for a table
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,10 @@ class Scaler:
         precise = out.itemsize == 8 or (on_host(X) and float_type(X.dtype) is np.float64)
         mean, scale = (self.mean, self.scale) if precise else self._single
         return gather(X, rows, mean, scale, out)
+
+    def lazily(self, X: np.ndarray, rows: np.ndarray) -> ScaledBytes:
+        """The scaled X[rows], left in bytes. All columns must have one scale."""
+        return ScaledBytes(X, rows, self._single[0], self.scale[0])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.take(x, np.arange(len(x)), float_type(x.dtype))
@@ -110,8 +116,8 @@ class Projection:
 def _share_units(X: np.ndarray, variance: np.ndarray) -> bool:
     """Whether the columns look like pixels or an embedding: many, and none dwarfing the rest."""
     if X.dtype == np.uint8:
-        return len(variance) >= 48
-    return len(variance) >= 48 and variance.max() < 25 * np.median(variance)
+        return len(variance) >= SHARED_UNITS_FROM
+    return len(variance) >= SHARED_UNITS_FROM and variance.max() < 25 * np.median(variance)
 
 
 def moments(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from shoal.tuning.sharing import n_components
 # A sweep is cut into about this many stacks, each for up to two threads, but not into stacks so
 # small that their products are inefficient.
 STACKS_WANTED = 8
-SMALLEST_STACK = 2**22
+SMALLEST_STACK = 2**23
 
 Item = TypeVar("Item")
 
@@ -57,10 +57,14 @@ def plan_stacks(
     total = groups_in_all * sum(
         size * len(group) for size, group in zip(sizes, groups, strict=True)
     )
-    if all(model.classifier.device == "cpu" for model in firsts):
-        budget = min(budget, max(ceil_divide(total, STACKS_WANTED), SMALLEST_STACK))
+    on_cpu = all(model.classifier.device == "cpu" for model in firsts)
+    wanted = max(ceil_divide(total, STACKS_WANTED), SMALLEST_STACK) if on_cpu else budget
+
+    def models_in_a_stack(size: int) -> int:
+        return min(budget // size, ceil_divide(wanted, size))
+
     return [
         (size * len(group[part]), group[part])
         for size, group in zip(sizes, groups, strict=True)
-        for part in blocks(len(group), budget // size if size else len(group))
+        for part in blocks(len(group), models_in_a_stack(size) if size else len(group))
     ]

@@ -206,6 +206,8 @@ class Sweep(ClassifierMixin, Estimator):
         data: list[np.ndarray | Rows] = [train, train.labels, train.classes]
         if val is not None:
             data += [val, val.labels]
+        if self.log is not None and written_by_first_release(Path(self.log)):
+            models = [_with_float32_as_default(model) for model in models]
         settings = json.dumps([changed_settings(model) for model in models], default=repr)
         identity = {
             "data": fingerprint(data),
@@ -222,3 +224,10 @@ class Sweep(ClassifierMixin, Estimator):
         if results["trained"][best]:
             self.best_index_, self.best_params_ = best, results["params"][best]
             self.best_score_ = float(results["mean_test_score"][best])
+
+
+def _with_float32_as_default(model: Model) -> Model:
+    """A log leaves defaults out of its settings, and release 0.1.0's precision was "float32"."""
+    if getattr(model.classifier, "precision", None) != "float32":
+        return model
+    return clone(model).set_params(classifier__precision="auto")

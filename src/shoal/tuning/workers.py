@@ -11,7 +11,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from shoal.compute.blocks import blocks
-from shoal.compute.divide import in_halves
+from shoal.compute.divide import IdleThreads, in_halves
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.threads import in_executor, map_threads, thread_count
 from shoal.estimators.base import Classifier
@@ -36,10 +36,13 @@ class Job:
 
 
 def work(
-    job: Job, states: Sequence[State], progress: Progress = silent, threads: int = 1
+    job: Job, states: Sequence[State], progress: Progress = silent, idle: IdleThreads | None = None
 ) -> list[Trial]:
     start, data = time.perf_counter(), job.data.narrowed(job.n_components)
-    with single_threaded_blas(), nullcontext() if job.all_threads else in_halves(threads):
+    with (
+        single_threaded_blas(),
+        nullcontext() if job.all_threads else in_halves(idle or IdleThreads()),
+    ):
         trials = job.members[0].train_together(job.members, data, states, job.until, progress)
     seconds = (time.perf_counter() - start) / len(trials)
     return [
@@ -67,16 +70,16 @@ class Workers:
         """Hand each stack's trials to `record` as it ends, perhaps from several threads."""
 
         def run_here(job: Job) -> None:
-            threads = 2 if job in helped else 1
-            record(work(job, states_of(job), progress_of(job), threads))
+            record(work(job, states_of(job), progress_of(job), idle))
+            if idle:
+                idle.give()
 
         if not self.local:
             for trials in self._run_elsewhere(jobs, states_of):
                 record(trials)
             return
         on_cpu = [job for job in jobs if job.members[0].device == "cpu"]
-        spare = 0 if in_executor() or self.count else thread_count() - len(on_cpu)
-        helped = on_cpu[: max(spare, 0)]
+        idle = None if in_executor() or self.count else IdleThreads(thread_count() - len(on_cpu))
         map_threads(run_here, on_cpu, self.count)
         for job in jobs:
             if job.members[0].device != "cpu":  # each takes the whole card

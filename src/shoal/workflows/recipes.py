@@ -154,7 +154,7 @@ def recipe(problem: Problem, model: str, features: str) -> Recipe:
     elif pixels and problem.effort == "thorough" and problem.device != "cpu":
         cuda = problem.device.startswith("cuda")
         net = GPU_NET if cuda else replace(GPU_NET, epochs=GPU_NET.epochs // 10)
-        estimator.classifier.set_params(precision="bfloat16" if cuda else "float32")
+        estimator.classifier.set_params(precision="bfloat16" if cuda else "auto")
     width = _width(problem, estimator)
     if 0 < net.axes < width / 2:
         width = max(min(net.axes, problem.rows // (4 if net.hidden else 10)), 1)
