@@ -11,7 +11,7 @@ from shoal.neighbors.axes import Axes
 from shoal.neighbors.bounds import Bounds, NoBound
 from shoal.neighbors.coded import CodedBound
 from shoal.neighbors.copies import earlier_copies
-from shoal.neighbors.euclidean import EuclideanBound
+from shoal.neighbors.euclidean import EuclideanBound, gamma
 from shoal.neighbors.manhattan import ManhattanBound
 from shoal.neighbors.pooled import RUNS, PooledBound
 from shoal.neighbors.search import Index
@@ -103,6 +103,11 @@ def test_a_bound_never_exceeds_the_distance(problem, metric):
         side, offsets = bound.of_queries(queries)
         out = bound.between(side, bound.of_rows(slice(0, len(rows))))
         assert (out + offsets[:, None] <= bound.unit * exact).all()
+
+
+@pytest.mark.parametrize("terms", [1, 3072, 2**24, 3 * 4000 * 3000])
+def test_the_allowance_covers_a_rounding_at_every_term_however_long_the_sum(terms):
+    assert gamma(terms) >= (1 + 2.0**-24) ** terms - 1
 
 
 @pytest.mark.parametrize("metric", ["l2", "cosine"])

@@ -2,10 +2,11 @@
 
 ‖q − x‖² = ‖q‖² + ‖x‖² − 2 q·x. Split each vector into its projection z on a few orthonormal axes
 and a leftover of length ρ; then q·x <= z_q·z_x + ρ_q ρ_x, a product of short vectors. Cosine
-distance is half the squared distance between unit vectors. `docs/exact-search.md` derives the
+distance is half the squared distance between unit vectors. `docs/rounding.md` derives the
 allowance for rounding.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ TOO_FAR = 1e30  # beyond this squared norm, float32 products might overflow
 
 
 def gamma(n: int) -> float:
-    """The largest relative error of a sum of n float32 products."""
-    return n * 2.0**-24 / (1 - n * 2.0**-24)
+    """The largest relative error of a sum of n float32 products: at least (1 + u)ⁿ − 1."""
+    return math.expm1(n * 2.0**-24)
 
 
 class Sketch(NamedTuple):
