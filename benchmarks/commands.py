@@ -4,6 +4,7 @@ import csv
 import json
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -12,9 +13,9 @@ import pandas
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks import footprint
-from benchmarks.contest import Contest, Run
+from benchmarks.contest import Contest, Run, pytorch
 from benchmarks.speed import floats
-from benchmarks.wide import Labelled, as_good, clusters, grey
+from benchmarks.wide import Labelled, as_good, clusters, grey, some_steps
 from shoal import Dataset, NetClassifier, save_model
 
 
@@ -62,7 +63,10 @@ def tune_knn(folder: Path, name: str, data: Labelled, ks: list[int]) -> tuple:
 
 def tune_net(folder: Path, name: str, data: Labelled, model: str, rates: list[float]) -> tuple:
     file, hidden = save(folder, name, data), (256,) if model == "net" else ()
-    peers = {"PyTorch": script(folder, "tune_with_pytorch", file, hidden, rates, 5)}
+    peers = pytorch(
+        lambda bfloat16: script(folder, "tune_with_pytorch", file, hidden, rates, 5, bfloat16)(),
+        partial(some_steps, floats(data[0]), data[1], hidden, 256),
+    )
     grid = {"learning_rate": rates, "epochs": [5], "batch_size": [256], "scaling": ["global"]}
     return tune(folder, file, model, grid, peers)
 

@@ -4,9 +4,32 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 Run = Callable[[], Any]
+
+LOST_TRIAL = 1.5  # times the fastest variant's time, from which a variant is left out
+FAR_BEHIND, SLOW = 2, 2.0  # times the fastest peer's time, and seconds: such a peer runs once
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One of several ways to run a peer. `trial` is a short piece of the same work."""
+
+    run: Run
+    trial: Run
+
+    def __call__(self) -> Any:
+        return self.run()
+
+
+def pytorch(run: Callable[[bool], Any], trial: Callable[[bool], Any]) -> dict[str, Run]:
+    """PyTorch in both precisions. Each function is told whether to autocast to bfloat16."""
+    return {
+        f"PyTorch {name}": Variant(partial(run, bfloat16), partial(trial, bfloat16))
+        for name, bfloat16 in (("float32", False), ("bfloat16", True))
+    }
 
 
 @dataclass(frozen=True)
@@ -37,32 +60,40 @@ class Standing:
 
 def hold(contests: Sequence[Contest], rounds: int) -> list[Standing]:
     """Median times over the rounds, for contests that share the first one's peers."""
-    peers = contests[0].peers
+    peers = _without_slow_variants(contests[0].peers)
     runs: dict[int | str, Run] = {i: contest.shoal for i, contest in enumerate(contests)} | peers
     times: dict[int | str, list[float]] = {name: [] for name in runs}
     results = {}
     for _ in range(rounds):
         for name, run in runs.items():
-            if (
-                name in peers
-                and times[name]
-                and times[name][0] > max(5 * min(times[p][0] for p in peers), 3)
-            ):
-                continue  # so slow, and so far behind another peer, that one run will do
-            results[name], seconds = _timed(run)
+            if name in peers and times[name]:
+                quickest = min(times[peer][0] for peer in peers)
+                if times[name][0] > max(FAR_BEHIND * quickest, SLOW):
+                    continue
+            results[name], seconds = timed(run)
             times[name].append(seconds)
         remarks = [
             {name: contest.check(results[i], results[name]) for name in peers}
             for i, contest in enumerate(contests)
         ]
     medians = {name: statistics.median(times[name]) for name in peers}
-    fastest = min(medians, key=medians.__getitem__)
+    fastest = min(medians, key=medians.__getitem__, default="")
     return [
-        Standing(statistics.median(times[i]), medians, r[fastest]) for i, r in enumerate(remarks)
+        Standing(statistics.median(times[i]), medians, remark.get(fastest, ""))
+        for i, remark in enumerate(remarks)
     ]
 
 
-def _timed(run: Run) -> tuple[Any, float]:
+def _without_slow_variants(peers: dict[str, Run]) -> dict[str, Run]:
+    """Each variant's best of three alternating trials counts."""
+    trials = {name: peer.trial for name, peer in peers.items() if isinstance(peer, Variant)}
+    rounds = [{name: timed(trial)[1] for name, trial in trials.items()} for _ in range(3)]
+    best = {name: min(times[name] for times in rounds) for name in trials}
+    slow = {name for name in best if best[name] > LOST_TRIAL * min(best.values())}
+    return {name: peer for name, peer in peers.items() if name not in slow}
+
+
+def timed(run: Run) -> tuple[Any, float]:
     """Very short work is repeated, and its median counts."""
     time.sleep(0.15)  # lets the threads of the one before stop spinning
     times: list[float] = []

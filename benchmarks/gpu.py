@@ -2,11 +2,9 @@
 
 import numpy as np
 import torch
-from sklearn.model_selection import ParameterGrid
 
 from benchmarks.contest import Contest
-from benchmarks.peers import torch_run
-from benchmarks.speed import as_accurate, course_split, course_sweep, floats
+from benchmarks.speed import as_accurate, course_split, course_sweep, floats, torch_loop
 from shoal import Dataset, KNNClassifier
 from shoal.compute.devices import torch_device
 
@@ -16,13 +14,9 @@ def g1(data: Dataset, device: str = "cuda") -> Contest:
     moved = tuple(tensor.to(torch_device(device)) for tensor in tensors)
     sweep = course_sweep().set_params(estimator__device=device)
     return Contest(
-        "T2 in float32, with shoal's upload on the clock",
+        "T2, with shoal in float32 and its upload on the clock",
         lambda: sweep.fit(*arrays).best_score_,
-        {
-            "PyTorch": lambda: max(
-                torch_run(moved, epochs=5, **s) for s in ParameterGrid(sweep.grid)
-            )
-        },
+        torch_loop(moved, sweep.grid, 5),
         as_accurate,
     )
 

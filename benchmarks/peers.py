@@ -3,6 +3,7 @@
 Each imports its own library, so that a script that is timed whole pays for no other.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, count, islice, pairwise
 from typing import Any
 
@@ -36,6 +37,7 @@ def torch_run(
     learning_rate: float,
     reg: float,
     epochs: int,
+    bfloat16: bool,
 ) -> float:
     """The course's training in PyTorch, with fused SGD; returns the best validation accuracy."""
     import torch
@@ -56,16 +58,20 @@ def torch_run(
     decay, best = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.95), 0.0
     for _ in range(epochs):
         for rows in torch.randperm(len(X), device=X.device).split(200):
-            optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(net(X.index_select(0, rows)), y[rows]).backward()
-            optimizer.step()
+            torch_step(net, optimizer, X.index_select(0, rows), y[rows], bfloat16)
         decay.step()
-        best = max(best, torch_accuracy(net, X_val, y_val))
+        best = max(best, torch_accuracy(net, X_val, y_val, bfloat16))
     return best
 
 
 def torch_fit(
-    X: Tensor, y: Tensor, hidden: tuple[int, ...], rate: float, batch: int, steps: int
+    X: Tensor,
+    y: Tensor,
+    hidden: tuple[int, ...],
+    rate: float,
+    batch: int,
+    steps: int,
+    bfloat16: bool,
 ) -> Any:
     """shoal's default training, with autograd and fused AdamW; returns the net."""
     import torch
@@ -78,14 +84,28 @@ def torch_fit(
     for step, rows in enumerate(islice(chain.from_iterable(epochs), steps)):
         done = (step + 0.5) / steps
         optimizer.param_groups[0]["lr"] = rate * min(done / 0.05, (1 - done) / 0.95)
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(net(X.index_select(0, rows)), y[rows]).backward()
-        optimizer.step()
+        torch_step(net, optimizer, X.index_select(0, rows), y[rows], bfloat16)
     return net
 
 
-def torch_accuracy(net: Any, X: Tensor, y: Tensor) -> float:
+def torch_step(net: Any, optimizer: Any, X: Tensor, y: Tensor, bfloat16: bool) -> None:
     import torch
 
-    with torch.no_grad():
+    optimizer.zero_grad()
+    with autocast(X, bfloat16):
+        loss = torch.nn.functional.cross_entropy(net(X), y)
+    loss.backward()
+    optimizer.step()
+
+
+def torch_accuracy(net: Any, X: Tensor, y: Tensor, bfloat16: bool) -> float:
+    import torch
+
+    with torch.no_grad(), autocast(X, bfloat16):
         return (net(X).argmax(1) == y).float().mean().item()
+
+
+def autocast(X: Tensor, bfloat16: bool) -> AbstractContextManager:
+    import torch
+
+    return torch.autocast(X.device.type, torch.bfloat16) if bfloat16 else nullcontext()

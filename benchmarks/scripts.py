@@ -48,7 +48,9 @@ def tune_knn_with_faiss(path: str, ks: list[int]) -> None:
     print(accuracy(faiss_search(rows, X[test], best), test))
 
 
-def tune_with_pytorch(path: str, hidden: tuple[int, ...], rates: list[float], epochs: int) -> None:
+def tune_with_pytorch(
+    path: str, hidden: tuple[int, ...], rates: list[float], epochs: int, bfloat16: bool
+) -> None:
     import torch
 
     from benchmarks.peers import torch_accuracy, torch_fit
@@ -60,12 +62,13 @@ def tune_with_pytorch(path: str, hidden: tuple[int, ...], rates: list[float], ep
     X, y = torch.from_numpy(X), torch.from_numpy(y)
 
     def fit(rows: np.ndarray, rate: float) -> object:
-        return torch_fit(X[rows], y[rows], hidden, rate, 256, epochs * (len(rows) // 256))
+        return torch_fit(X[rows], y[rows], hidden, rate, 256, epochs * (len(rows) // 256), bfloat16)
 
     nets = {rate: fit(train, rate) for rate in rates}
-    best = max(rates, key=lambda rate: torch_accuracy(nets[rate], X[val], y[val]))
+    best = max(rates, key=lambda rate: torch_accuracy(nets[rate], X[val], y[val], bfloat16))
     scarce = len(train) <= 4 * len(val)  # then shoal, too, trains the winner again on all rows
-    print(torch_accuracy(fit(np.r_[train, val], best) if scarce else nets[best], X[test], y[test]))
+    net = fit(np.r_[train, val], best) if scarce else nets[best]
+    print(torch_accuracy(net, X[test], y[test], bfloat16))
 
 
 def pixels(paths: list[str]) -> np.ndarray:

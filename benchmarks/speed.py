@@ -1,8 +1,12 @@
-"""The headline contests. Each is built from CIFAR-10, or from a part of it for the warm-up."""
+"""The headline contests. Each is built from CIFAR-10, or from a part of it for the warm-up.
+
+Those in `ON_FILES` read their own data.
+"""
 
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +19,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
-from benchmarks.contest import Contest
+from benchmarks.contest import Contest, Run, pytorch
+from benchmarks.machine import VNNI
 from benchmarks.peers import faiss_search, numpy_search, torch_run
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier, Sweep
 from shoal.course import Solver, TwoLayerNet
@@ -95,12 +100,30 @@ def k4(data: Dataset) -> Contest:
     )
 
 
+def k5(folder: Path, scratch: Path) -> Contest:
+    with np.load(folder / "cifar10-embeddings.npz") as arrays:
+        X = arrays["x_train"]
+    work = "Cosine kNN, 20,000 x 384 embeddings in float16, each row's 20 neighbours"
+    return search(work, X, X, "cosine", k=20)
+
+
 def course_split(data: Dataset) -> tuple[tuple[np.ndarray, ...], tuple[torch.Tensor, ...]]:
     """The last 1,000 rows validate: as shoal takes them, and centred for PyTorch."""
     X, y = data.X_train, data.y_train
     centred = floats(X) - floats(X[:-1000]).mean(axis=0)
     ours, theirs = ((rows[:-1000], y[:-1000], rows[-1000:], y[-1000:]) for rows in (X, centred))
     return ours, tuple(map(torch.from_numpy, theirs))
+
+
+def torch_loop(tensors: tuple[torch.Tensor, ...], grid: dict, epochs: int) -> dict[str, Run]:
+    """PyTorch, taking each setting in turn. The trial is 100 steps of the middle one."""
+    settings = [{"hidden": ()} | setting for setting in ParameterGrid(grid)]
+    part, middle = tuple(tensor[:20_000] for tensor in tensors), settings[len(settings) // 2]
+
+    def run(bfloat16: bool) -> float:
+        return max(torch_run(tensors, **s, epochs=epochs, bfloat16=bfloat16) for s in settings)
+
+    return pytorch(run, lambda bfloat16: torch_run(part, **middle, epochs=1, bfloat16=bfloat16))
 
 
 def as_accurate(ours: float, theirs: float) -> str:
@@ -114,7 +137,7 @@ def t1(data: Dataset) -> Contest:
     return Contest(
         "One course run: 3072-100-10, 1,225 steps of 200",
         lambda: net.fit(*arrays).history_["val_accuracy"].max(),
-        {"PyTorch": lambda: torch_run(tensors, (100,), 3e-4, 0.2, 5)},
+        torch_loop(tensors, {"hidden": [(100,)], "learning_rate": [3e-4], "reg": [0.2]}, 5),
         as_accurate,
     )
 
@@ -134,23 +157,14 @@ def t5(data: Dataset) -> Contest:
         solver.train()
         return solver.best_val_acc
 
-    peers = {"PyTorch": lambda: torch_run(tensors, (50,), 1e-4, 0, 5)}
+    peers = torch_loop(tensors, {"hidden": [(50,)], "learning_rate": [1e-4], "reg": [0]}, 5)
     return Contest("`shoal.course.Solver`: 3072-50-10, on float32", ours, peers, as_accurate)
 
 
 def grid_contest(work: str, data: Dataset, sweep: Sweep) -> Contest:
     arrays, tensors = course_split(data)
-    fixed = {"hidden": (), "epochs": sweep.estimator.epochs}
-    return Contest(
-        work,
-        lambda: sweep.fit(*arrays).best_score_,
-        {
-            "PyTorch": lambda: max(
-                torch_run(tensors, **fixed | s) for s in ParameterGrid(sweep.grid)
-            )
-        },
-        as_accurate,
-    )
+    peers = torch_loop(tensors, sweep.grid, sweep.estimator.epochs)
+    return Contest(work, lambda: sweep.fit(*arrays).best_score_, peers, as_accurate)
 
 
 def course_sweep(halving: bool = False) -> Sweep:
@@ -225,16 +239,17 @@ def a1(data: Dataset, tuned: bool = False) -> Contest:
 
 # Each with the ratio to its fastest peer that the project requires.
 CONTESTS = {
-    "K1": (k1, 7),
+    "K1": (k1, 16 if VNNI else 12),
     "K2": (k2, 10),
-    "K3": (k3, 1.2),
+    "K3": (k3, 2.8 if VNNI else 1.8),
     "K4": (k4, 15),
-    "T1": (t1, 1.2),
-    "T2": (t2, 1.8),
-    "T3": (t3, 5),
+    "T1": (t1, 1.3),
+    "T2": (t2, 3),
+    "T3": (t3, 8),
     "T4": (t4, 5),
     "T5": (t5, 1),
     "P1": (p1, 4),
     "A1": (a1, 8),
     "A1b": (partial(a1, tuned=True), None),
 }
+ON_FILES = {"K5": (k5, 2.5 if VNNI else 1.6)}

@@ -2,23 +2,25 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 from sklearn import decomposition
+from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
-from benchmarks.contest import Contest
+from benchmarks.contest import Contest, pytorch
 from benchmarks.peers import faiss_search, torch_accuracy, torch_fit
 from benchmarks.speed import floats
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier
+from shoal.estimators.preprocessing import Shape
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
@@ -57,8 +59,9 @@ def knn(X: np.ndarray, n_queries: int, k: int = 10, metric: str = "l2") -> tuple
         return ""
 
     def scikit_learn() -> np.ndarray:
+        # It takes its fast path for "euclidean", and not for "l2".
         return (
-            NearestNeighbors(n_neighbors=k, metric=metric, n_jobs=-1).fit(rows).kneighbors(asked)[1]
+            NearestNeighbors(n_neighbors=k, metric=name, n_jobs=-1).fit(rows).kneighbors(asked)[1]
         )
 
     peers = {"faiss": partial(faiss_search, rows, asked, k, metric), "scikit-learn": scikit_learn}
@@ -75,18 +78,31 @@ def fit(ours: Any, theirs: Any, data: Labelled, with_torch: bool = True) -> tupl
         with warnings.catch_warnings(action="ignore"):
             return theirs.fit(rows[:cut], y[:cut]).score(rows[cut:], y[cut:])
 
-    def pytorch() -> float:
-        shared, tensors = ours.group_key(), [torch.from_numpy(a) for a in (rows, y)]
-        batch = shared.batch_rows(cut)
-        rate = ours._own.rate(shared, rows.shape[1])
-        settings = shared.hidden, rate, batch, shared.steps(cut // batch)
-        trained = torch_fit(*(tensor[:cut] for tensor in tensors), *settings)
-        return torch_accuracy(trained, *(tensor[cut:] for tensor in tensors))
+    @cache
+    def settings() -> Any:
+        shape = Shape(cut, rows.shape[1], int(y.max()) + 1, augmented=False, dtype=X.dtype)
+        return clone(ours).set_params(optimizer="adamw").resolved(shape)
+
+    def whole(bfloat16: bool) -> float:
+        s, tensors = settings(), [torch.from_numpy(a) for a in (rows, y)]
+        steps = s.hidden, s.learning_rate, s.batch_size, s.steps, bfloat16
+        trained = torch_fit(*(tensor[:cut] for tensor in tensors), *steps)
+        return torch_accuracy(trained, *(tensor[cut:] for tensor in tensors), bfloat16)
+
+    def trial(bfloat16: bool) -> None:
+        some_steps(rows, y, settings().hidden, settings().batch_size, bfloat16)
 
     peers = {} if theirs is None else {"scikit-learn": scikit_learn}
-    peers |= {"PyTorch": pytorch} if with_torch else {}
+    peers |= pytorch(whole, trial) if with_torch else {}
     check = partial(as_good, rows=len(y) - cut)
     return lambda: ours.fit(X[:cut], y[:cut]).score(X[cut:], y[cut:]), peers, check
+
+
+def some_steps(
+    rows: np.ndarray, y: np.ndarray, hidden: tuple[int, ...], batch: int, bfloat16: bool
+) -> None:
+    """A trial of PyTorch's speed."""
+    torch_fit(torch.from_numpy(rows), torch.from_numpy(y), hidden, 1e-4, batch, 40, bfloat16)
 
 
 def as_good(ours: float, theirs: float, rows: float) -> str:
@@ -197,6 +213,8 @@ CASES: dict[str, tuple[str, Callable[[Dataset], tuple[Any, ...]]]] = {
         "kNN, 20,000 x 1,024 random bytes, 2,000 queries",
         lambda d: knn(np.random.default_rng(0).integers(0, 256, (22_000, 1024), np.uint8), 2000),
     ),
+    "W34": ("kNN, 20,000 x 768, 3 queries", lambda d: knn(clusters(20_003, 768)[0], 3)),
+    "W35": ("kNN, 900 x 96, 60,000 queries", lambda d: knn(clusters(60_900, 96)[0], 60_000)),
 }
 
 
