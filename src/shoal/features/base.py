@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class Descriptor(ABC):
     def runs_alone(self) -> bool:
         """Whether it works through PyTorch, which must be called from one thread."""
         return False
+
+    def rounded(self) -> Self:
+        """For training rows: nearly the same features, by 8-bit products if those are faster."""
+        return self
 
     @abstractmethod
     def describe(self, images: np.ndarray) -> np.ndarray:
@@ -54,6 +59,9 @@ class ImageStep:
     @property
     def runs_alone(self) -> bool:
         return any(kind.runs_alone for kind in self.kinds)
+
+    def rounded(self) -> Self:
+        return replace(self, kinds=tuple(kind.rounded() for kind in self.kinds))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         images = x.reshape(len(x), *self.shape)

@@ -1,6 +1,7 @@
 """Patch features, learnt without labels (after Coates, Lee and Ng, 2011)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,11 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from shoal.checks import MisfitError
 from shoal.compute.arrays import Array, to_numpy
 from shoal.compute.blocks import row_blocks
-from shoal.compute.compiled import kernel
+from shoal.compute.compiled import kernel, kernel_without_allocation
 from shoal.compute.devices import put
+from shoal.compute.int8 import MOST_TERMS, SEVEN_BITS, SMALLEST_STEP, byte_product, bytes_are_faster
 from shoal.compute.limits import single_threaded_blas
 from shoal.data.rows import Rows
 from shoal.features.base import Descriptor, cell_weights, contrast
+from shoal.lazy import lazy
 
 PATCHES_PER_FILTER = 100  # sampled for learning
 ROUNDS = 8  # of k-means
@@ -31,6 +34,7 @@ class FittedPatches(Descriptor):
     contrast: float
     filters: np.ndarray  # (size² · C, n_filters), with the whitening folded in
     device: str = "cpu"
+    rounds: bool = False  # whether `uint8` images meet the filters in 8 bits; never saved
 
     @property
     def width(self) -> int:
@@ -40,23 +44,54 @@ class FittedPatches(Descriptor):
     def runs_alone(self) -> bool:
         return self.device != "cpu"
 
+    def rounded(self) -> Self:
+        return replace(self, rounds=bytes_are_faster() and len(self.filters) <= MOST_TERMS)
+
     def describe(self, images: np.ndarray) -> np.ndarray:
         ys, xs = (_positions(side - self.size + 1) for side in images.shape[1:3])
         down, across = (cell_weights(len(p), self.cells) * (self.cells / len(p)) for p in (ys, xs))
         if self.device != "cpu":
             return self._on_device(*(put(a, self.device) for a in (images, ys, xs, down, across)))
-        out = np.empty((len(images), self.cells, self.cells, 2 * self.filters.shape[1]), np.float32)
-        for i in range(len(images)):  # one image's responses stay in the cache
-            responses = (
-                _normalised(images[i : i + 1], self.contrast, self.size, ys, xs) @ self.filters
-            )
-            out[i] = across @ _rectified_sums(responses.reshape(len(ys), len(xs), -1), down)
+        cells, count = self.cells, 2 * self.filters.shape[1]
+        out = np.empty((len(images), cells, cells, count), np.float32)
+        sums = np.empty((cells + 1, len(xs), count), np.float32)
+        for i, image in enumerate(images):  # one image's responses stay in the cache
+            _rectified_sums(*self._responses(image, ys, xs), down, sums)
+            np.matmul(across, sums[:cells], out=out[i])
         return np.sqrt(out, out=out).reshape(len(images), -1)
 
     def mirror(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
         """A mirror swaps left and right cells, and the filters of each pair."""
         axes = features.reshape(len(features), self.cells, self.cells, 2, 2, -1)
         return axes[:, :, ::-1, :, ::-1].reshape(features.shape)
+
+    def _responses(
+        self, image: np.ndarray, ys: np.ndarray, xs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Products (patches, K), and the factor of each patch and each filter that they lack."""
+        if self.rounds and image.dtype == np.uint8:
+            lines, channels = image.reshape(len(image), -1), image.shape[-1]
+            shape, flat = (self.size, self.size * channels), FLAT * self.contrast**2
+            patches, gains = _raw_patches(lines, ys, xs * channels, *shape, flat)
+            codes, steps = self._codes
+            return byte_product(patches, codes), gains, steps
+        responses = _normalised(image[None], self.contrast, self.size, ys, xs) @ self.filters
+        return responses, np.ones_like(responses[:, 0]), np.ones_like(responses[0])
+
+    @lazy
+    def _codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each filter in whole steps of its own that sum to 0, so that a patch's mean drops out.
+
+        Rounding the running sums passes each weight's error on to the next in its channel.
+        Neighbouring pixels are alike, so the errors mostly cancel.
+        """
+        centred = self.filters - self.filters.mean(axis=0, dtype=np.float64)
+        steps = np.maximum(np.abs(centred).max(axis=0) / (SEVEN_BITS - 1), SMALLEST_STEP)
+        order = np.arange(len(centred)).reshape(self.size**2, -1).T.ravel()
+        running = np.rint(np.cumsum(centred[order] / steps, axis=0))
+        codes = np.empty(centred.shape, np.int8)
+        codes[order] = np.diff(running, axis=0, prepend=0)
+        return codes, steps.astype(np.float32)
 
     def _on_device(
         self, images: Array, ys: Array, xs: Array, down: Array, across: Array
@@ -176,18 +211,59 @@ def _patches(
 
 
 @kernel
-def _rectified_sums(responses: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """Σ over y of down[cell, y] · max(±response − THRESHOLD, 0).  (Y, X, K) -> (cells, X, 2K)"""
-    height, width, count = responses.shape
-    sums = np.zeros((len(down), width, 2 * count), np.float32)
-    threshold, zero = np.float32(THRESHOLD), np.float32(0)
+def _raw_patches(
+    lines: np.ndarray, ys: np.ndarray, xs: np.ndarray, height: int, width: int, flat: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every patch of one image as a row of bytes, and 1 / its deviation."""
+    size = height * width
+    out, gains = np.empty((len(ys) * len(xs), size), np.uint8), np.empty(len(ys) * len(xs), "f4")
+    strip = np.empty(len(lines) * width, np.uint8)  # in which each patch is one run of bytes
+    totals, squares = np.zeros(len(lines) + 1), np.zeros(len(lines) + 1)  # of the lines above
+    for column in range(len(xs)):
+        for y in range(len(lines)):
+            source, target, total, square = lines[y, xs[column] :], strip[y * width :], 0, 0
+            for j in range(width):
+                target[j] = source[j]
+                total += source[j]
+                square += np.int64(source[j]) * source[j]
+            totals[y + 1], squares[y + 1] = totals[y] + total, squares[y] + square
+        for row, y in enumerate(ys):
+            patch = row * len(xs) + column
+            source, target = strip[y * width :], out[patch]
+            for j in range(size):
+                target[j] = source[j]
+            mean = (totals[y + height] - totals[y]) / size
+            variance = (squares[y + height] - squares[y]) / size - mean * mean
+            gains[patch] = 1 / np.sqrt(variance + flat)
+    return out, gains
+
+
+@kernel_without_allocation
+def _rectified_sums(
+    responses: np.ndarray, gains: np.ndarray, steps: np.ndarray, down: np.ndarray, sums: np.ndarray
+) -> None:
+    """sums[cell, x] = Σ over y of down[cell, y] · max(±gain · step · response − THRESHOLD, 0)
+
+    (Y · X, K) -> (cells + 1, X, 2K). A patch has a share in at most two neighbouring cells.
+    """
+    count, threshold, zero = responses.shape[1], np.float32(THRESHOLD), np.float32(0)
+    width = sums.shape[1]
     for x in range(width):
-        for y in range(height):
-            for cell in range(len(down)):
-                weight, response = down[cell, y], responses[y, x]
-                if weight > 0:
-                    above, below = sums[cell, x, :count], sums[cell, x, count:]
-                    for k in range(count):
-                        above[k] += weight * max(response[k] - threshold, zero)
-                        below[k] += weight * max(-response[k] - threshold, zero)
-    return sums
+        for cell in range(len(sums)):
+            sums[cell, x] = 0
+        cell = 0
+        for y in range(down.shape[1]):
+            while down[cell, y] == 0:
+                cell += 1
+            first = down[cell, y]
+            second = down[cell + 1, y] if cell + 1 < len(down) else zero
+            response, gain = responses[y * width + x], gains[y * width + x]
+            above, below = sums[cell, x], sums[cell, x, count:]
+            next_above, next_below = sums[cell + 1, x], sums[cell + 1, x, count:]
+            for k in range(count):
+                value = gain * steps[k] * np.float32(response[k])
+                positive, negative = max(value - threshold, zero), max(-value - threshold, zero)
+                above[k] += first * positive
+                below[k] += first * negative
+                next_above[k] += second * positive
+                next_below[k] += second * negative
