@@ -5,9 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from shoal.compute.arrays import Array, on_host, to_device_of, to_numpy
+from shoal.compute.arrays import Array, to_device_of, to_numpy
 from shoal.compute.blocks import blocks, ceil_divide
 from shoal.compute.limits import single_threaded_blas
+from shoal.compute.products import product
+from shoal.compute.scaled_bytes import ScaledBytes
 from shoal.compute.threads import sum_threads
 
 PIECES, LEAST_ROWS = 16, 256  # of a sample, for the threads
@@ -26,14 +28,16 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 def iterate(read: Callable[[Part], Array], parts: Sequence[Part], axes: np.ndarray) -> np.ndarray:
     """One step toward the leading axes: orthonormalise XᵀX · axes.  (D, r) -> (D, r)
 
-    X is the centred rows that `read` returns for the parts.
+    X is the centred rows that `read` returns for the parts, which may be `ScaledBytes`.
     """
 
     def multiply(part: Part) -> np.ndarray:
         x = read(part)
+        if isinstance(x, ScaledBytes):
+            return product(x.mT, product(x, axes)).T
         return to_numpy((x @ to_device_of(x, axes)).T @ x)
 
-    most = None if on_host(read(parts[0])) else 1
+    most = None if isinstance(read(parts[0]), np.ndarray | ScaledBytes) else 1
     return orthonormal(sum_threads(multiply, parts, np.zeros_like(axes.T), most).T)
 
 

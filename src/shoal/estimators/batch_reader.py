@@ -22,7 +22,8 @@ def why_not_bytes(shape: Shape, scaling: str, mixup: float, batch_size: int) -> 
         return f"the classifier's input is {shape.dtype}, not uint8"
     if mixup:
         return "mixup blends the bytes into floats"
-    if scaling == "standard" or (scaling == "auto" and shape.width < SHARED_UNITS_FROM):
+    by_column = scaling == "standard" or (scaling == "auto" and shape.width < SHARED_UNITS_FROM)
+    if by_column and not shape.coded:
         return "each column has a scale of its own"
     if max(shape.width, batch_size) > MOST_TERMS:
         return f"a batch has over {MOST_TERMS:,} rows or columns"
@@ -38,6 +39,8 @@ class BatchReader:
         else:
             self.scaler = data.scaler(settings.scaling)
         self._placed: dict[int, tuple[Array, Scaler]] = {}
+        if data.coding:
+            self._placed[id(self.train.source)] = self.train.source, data.coding.decoder
 
     def placed(self, rows: Rows) -> tuple[Array, Scaler]:
         """Their source on the device, sent once, and the scaling that is left to do there."""

@@ -16,7 +16,7 @@ from shoal.estimators.features import ImageFeatures
 from shoal.estimators.front import PredictingEstimator, margins
 from shoal.estimators.nets import GradientClassifier
 from shoal.estimators.pca import PCA
-from shoal.estimators.preprocessing import Preprocessing
+from shoal.estimators.preprocessing import Preprocessing, Rounding
 from shoal.features.base import ImageStep
 from shoal.features.pca import FittedPCA
 from shoal.inputs.spec import InputSpec
@@ -114,7 +114,20 @@ class Model(PredictingEstimator):
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.kinds, self.pca, bool(self.flip), self.shift, self.crop)
+        flip = bool(self.flip)
+        return Preprocessing(self.kinds, self.pca, flip, self.shift, self.crop, self._rounding)
+
+    @property
+    def _rounding(self) -> Rounding | None:
+        """Only training in batches, on the CPU, takes rows that were described in 8 bits."""
+        net = self.classifier
+        if not isinstance(net, GradientClassifier) or net.device != "cpu":
+            return None
+        augmented = self.flip or self.shift or self.crop
+        may_be_lbfgs = net.optimizer == "lbfgs" or (net.optimizer == "auto" and not augmented)
+        if net.precision == "int8" or (net.precision == "auto" and not may_be_lbfgs):
+            return Rounding(net.precision, net.scaling)
+        return None
 
     # The fitted steps, each as an estimator of its own.
 

@@ -48,9 +48,11 @@ class PCA(Transformer):
         check_device(self.device)
         check_seed(self.random_state)
 
-    def learn(self, rows: Rows, count: int | None) -> tuple[FittedPCA, np.ndarray | None]:
+    def learn(
+        self, rows: Rows, count: int | None, rounds: bool = True
+    ) -> tuple[FittedPCA, np.ndarray | None]:
         seed = seed_from(self.random_state)
-        return learn_pca(rows, count, float(self.whiten), self.solver, self.device, seed)
+        return learn_pca(rows, count, float(self.whiten), self.solver, self.device, seed, rounds)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = self._start_fit(X)

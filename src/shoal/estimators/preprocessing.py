@@ -6,16 +6,22 @@ from typing import Self
 
 import numpy as np
 
+from shoal.compute.randomness import sample
 from shoal.data.rows import Rows
-from shoal.estimators.features import ImageFeatures
+from shoal.estimators.features import ImageFeatures, Pretrained
 from shoal.estimators.pca import PCA
 from shoal.features.augment import Jitter
 from shoal.features.base import ImageStep
+from shoal.features.coding import CodedFeatures
 from shoal.features.pca import FittedPCA, check_components
-from shoal.features.scaling import Scaler
+from shoal.features.scaling import ByteProjection, Scaler
 from shoal.inputs.spec import InputSpec
 from shoal.lazy import lazy
 from shoal.predict.steps import Step, transform
+
+ROUNDED_ROWS = 5000  # from which precision="auto" lets the training rows be described in 8 bits
+CODED_WIDTH = 256  # from which it then holds their features as bytes
+CODING_ROWS = 2000  # from which the codes are learnt
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Shape:
     classes: int
     augmented: bool
     dtype: np.dtype
+    coded: bool = False  # whether the rows are `CodedFeatures`
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +46,7 @@ class Preprocessed:
     val: Rows | None
     jitter: Jitter | None = None  # if given, `train` is raw, and this makes each batch's features
     val_is_fold: bool = False  # then it only gives the score, and must not steer training
+    coding: CodedFeatures | None = None  # if given, `train` holds its codes; `val` is in floats
 
     @classmethod
     def unchanged(cls, train: Rows, val: Rows | None) -> Self:
@@ -54,10 +62,13 @@ class Preprocessed:
         augmented = self.jitter is not None or self.train.mirrored
         described = self.jitter and (self.jitter.projection or self.jitter.features.kinds)
         dtype = np.dtype(np.float32) if described else self.train.dtype
-        return Shape(len(self.train), self.width, len(self.train.classes), augmented, dtype)
+        rows, classes = len(self.train), len(self.train.classes)
+        return Shape(rows, self.width, classes, augmented, dtype, coded=self.coding is not None)
 
     def scaler(self, scaling: str) -> Scaler:
         """Learnt from the training rows, once for all the stacks that ask."""
+        if self.coding:
+            return self.coding.scaler
         if scaling not in self._scalers:
             rows = np.concatenate(self.train.views)
             self._scalers[scaling] = Scaler.fit(self.train.source, rows, scaling)
@@ -81,8 +92,18 @@ class Preprocessed:
         val = None if self.val is None else first_columns(self.val)
         narrow = replace(self, steps=(*earlier, pca), val=val)
         if self.jitter:
-            return replace(narrow, jitter=replace(self.jitter, projection=pca.projection()))
+            rounded = isinstance(self.jitter.projection, ByteProjection) and pca.rounded()
+            projection = rounded or pca.projection()
+            return replace(narrow, jitter=replace(self.jitter, projection=projection))
         return replace(narrow, train=first_columns(self.train))
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The settings of a classifier that lets its training rows be described in 8 bits."""
+
+    precision: str  # "auto" or "int8"
+    scaling: str
 
 
 @dataclass(frozen=True)
@@ -94,45 +115,73 @@ class Preprocessing:
     flip: bool
     shift: int
     crop: float
+    rounding: Rounding | None = None
 
     @property
     def jitters(self) -> bool:
         return bool(self.shift or self.crop)
 
+    def rounding_for(self, train: Rows) -> Rounding | None:
+        """None where there is nothing to round, or too little to gain."""
+        if not self.rounding or not (self.features or self.pca):
+            return None
+        if any(isinstance(kind, Pretrained) for kind in self.features):
+            return None
+        pays = self.rounding.precision == "int8" or len(train) >= ROUNDED_ROWS
+        return self.rounding if pays else None
+
     def fit(self, train: Rows, val: Rows | None, sizes: Collection[int] = ()) -> Preprocessed:
         """With `sizes`, the PCA gets the largest number of components among them that fits."""
-        spec, jitter = train.spec, None
+        spec, rounding = train.spec, self.rounding_for(train)
         if not self.features:
             train, val = train.decoded(), None if val is None else val.decoded()
         steps: list[Step] = []
+        describe: list[Step] = []  # the same for the training rows, which may be rounded
+        jitter = coding = None
         if self.features or self.flip or self.jitters:
-            kinds = tuple(kind.learn(train) for kind in self.features)
-            images = ImageStep(spec.image_shape, kinds)
-            if kinds or self.flip:
+            images = ImageStep(spec.image_shape, tuple(kind.learn(train) for kind in self.features))
+            if images.kinds or self.flip:
                 steps.append(replace(images, mirror=self.flip))
+            images = images.rounded() if rounding else images
+            describe = [replace(images, mirror=self.flip)] if steps else []
+            if rounding and not (self.pca or self.jitters):
+                coding = _coding(replace(images, mirror=self.flip), train, rounding)
 
         if self.jitters:  # there are too many versions to prepare, so each batch makes its own
             train, projection = train.decoded(), None
             if self.pca:
-                pca, _ = self._fit_pca(transform([images] if kinds else [], train), sizes)
+                described = transform([images] if images.kinds else [], train)
+                pca, _, rounded = self._fit_pca(described, sizes, bool(rounding))
                 steps.append(pca)
-                projection = pca.projection()
+                projection = rounded or pca.projection()
             jitter = Jitter(images, projection, self.flip, self.shift, self.crop)
         else:
-            train = transform(steps, train)
+            train = transform([coding] if coding else describe, train)
             if self.pca:
-                pca, projected = self._fit_pca(train, sizes)
+                pca, projected, rounded = self._fit_pca(train, sizes, bool(rounding))
                 steps.append(pca)
                 if projected is None:
-                    train = transform([pca], train)
+                    train = transform([rounded or pca], train)
                 else:
                     train = train.described_by(projected)
         val = None if val is None else transform(steps, val)
-        return Preprocessed(spec, tuple(steps), train, val, jitter)
+        return Preprocessed(spec, tuple(steps), train, val, jitter, coding=coding)
 
-    def _fit_pca(self, rows: Rows, sizes: Collection[int]) -> tuple[FittedPCA, np.ndarray | None]:
+    def _fit_pca(
+        self, rows: Rows, sizes: Collection[int], rounds: bool
+    ) -> tuple[FittedPCA, np.ndarray | None, ByteProjection | None]:
+        """The PCA, the projected rows if they come with it, and its 8-bit version if it has one."""
         assert self.pca
-        if not sizes:
-            return self.pca.learn(rows, self.pca.n_components)
-        check_components(min(sizes), rows.shape[1])
-        return self.pca.learn(rows, max(size for size in sizes if size <= rows.shape[1]))
+        count = self.pca.n_components
+        if sizes:
+            check_components(min(sizes), rows.shape[1])
+            count = max(size for size in sizes if size <= rows.shape[1])
+        pca, projected = self.pca.learn(rows, count, rounds)
+        return pca, projected, pca.rounded() if rounds and rows.dtype == np.uint8 else None
+
+
+def _coding(features: ImageStep, train: Rows, rounding: Rounding) -> CodedFeatures | None:
+    if rounding.precision == "auto" and features.width < CODED_WIDTH:
+        return None
+    images = train[sample(len(train), CODING_ROWS, seed=0)]
+    return CodedFeatures.fit(features, images, rounding.scaling)

@@ -9,7 +9,7 @@ from shoal.compute.arrays import Array, on_host
 from shoal.compute.divide import divide
 from shoal.compute.gather import gather_pixels
 from shoal.features.base import ImageStep
-from shoal.features.scaling import Projection
+from shoal.features.scaling import ByteProjection, Projection
 from shoal.inputs.arrays import working_type
 
 THREAD_IMAGES = 32  # the fewest that repay waking a thread
@@ -24,14 +24,14 @@ class Jitter:
     """
 
     features: ImageStep
-    projection: Projection | None  # of a PCA after the features
+    projection: Projection | ByteProjection | None  # of a PCA after the features
     flip: bool
     shift: int
     crop: float = 0.0
 
     @property
     def width(self) -> int:
-        return self.projection.matrix.shape[1] if self.projection else self.features.width
+        return self.projection.width if self.projection else self.features.width
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The row (count, H) and the column (count, W) that each output pixel comes from."""
@@ -63,4 +63,6 @@ class Jitter:
         return self.projection(x) if self.projection else x
 
     def on(self, device: str) -> Self:
-        return replace(self, projection=self.projection and self.projection.on(device))
+        if not isinstance(self.projection, Projection):
+            return self
+        return replace(self, projection=self.projection.on(device))

@@ -8,18 +8,20 @@ import numpy as np
 from shoal.checks import MisfitError
 from shoal.compute.blocks import index_blocks
 from shoal.compute.devices import resident
+from shoal.compute.int8 import MOST_TERMS, SEVEN_BITS, bytes_are_faster
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.randomness import sample
 from shoal.compute.subspace import iterate, leading_axes
 from shoal.data.rows import Rows
 from shoal.features.eigen import exact_axes
-from shoal.features.scaling import Projection, Scaler, moments
+from shoal.features.scaling import ByteProjection, Projection, Scaler, moments
 from shoal.inputs.arrays import float_type
 from shoal.lazy import lazy
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000
 SMALL = 1.5e10  # multiplications that the exact solution may take in any case
+MOST_NOISE = 0.01  # that rounding an axis may add, as a share of the variance along it
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,16 @@ class FittedPCA:
 
     def projection(self, dtype: type = np.float32) -> Projection:
         return self._double if dtype is np.float64 else self._single
+
+    def rounded(self) -> ByteProjection | None:
+        """For `uint8` training rows, if that is faster and the smallest axes can bear it."""
+        if self.device != "cpu" or not _bytes_pay(len(self.mean)):
+            return None
+        # An axis's rounding errors, of variance step² / 12, let in that share of all the variance.
+        steps = np.abs(self.components).max(axis=1) / SEVEN_BITS
+        if (steps**2 / 12 > MOST_NOISE * self.variance_ratio).any():
+            return None
+        return ByteProjection.of(self.mean, self.projection().matrix)
 
     def inverse(self, z: np.ndarray) -> np.ndarray:
         """The nearest rows that the axes can express.  (N, k) -> (N, D)"""
@@ -83,9 +95,12 @@ def check_components(count: int, width: int) -> None:
 
 
 def learn_pca(
-    rows: Rows, count: int | None, whiten: float, solver: str, device: str, seed: int
+    rows: Rows, count: int | None, whiten: float, solver: str, device: str, seed: int, rounds: bool
 ) -> tuple[FittedPCA, np.ndarray | None]:
-    """Find the axes. The projected rows are returned too, if they come as a by-product."""
+    """Find the axes. The projected rows are returned too, if they come as a by-product.
+
+    With `rounds`, the pass of the iteration over all rows may take its products in 8 bits.
+    """
     rows = rows.decoded()
     X, index, width = rows.source, np.concatenate(rows.views), rows.shape[1]
     count = count or min(len(index), width)
@@ -106,8 +121,9 @@ def learn_pca(
     else:
         # The unit keeps products within float32's range.
         scaler = Scaler(mean, np.full(width, 1 / (np.sqrt(variance.mean()) or 1.0)))
+        in_bytes = rounds and X.dtype == np.uint8 and device == "cpu" and _bytes_pay(width)
         with resident():
-            squares, axes, projected = _iterated(X, index, scaler, count, device, seed)
+            squares, axes, projected = _iterated(X, index, scaler, count, device, seed, in_bytes)
 
     signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
     components = np.ascontiguousarray((axes * signs).T)
@@ -119,20 +135,31 @@ def learn_pca(
 
 
 def _iterated(
-    X: np.ndarray, index: np.ndarray, scaler: Scaler, count: int, device: str, seed: int
+    X: np.ndarray,
+    index: np.ndarray,
+    scaler: Scaler,
+    count: int,
+    device: str,
+    seed: int,
+    in_bytes: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Iterate on a sample, then once on all rows, then solve exactly within the subspace."""
     unit = 1 / scaler.scale[0]
     data, placed = scaler.placed(X, device)
     some = placed.take(data, index[sample(len(index), _sample_size(count), seed)])
     basis = leading_axes(some, count + SPARE_AXES, 2, seed)
-    basis = iterate(lambda part: placed.take(data, part), index_blocks(index, X.shape[1]), basis)
+    read = placed.lazily if in_bytes else placed.take
+    basis = iterate(lambda part: read(data, part), index_blocks(index, X.shape[1]), basis)
     short = Projection(scaler, basis, device)(X, index)
     identity = _centring(np.zeros(short.shape[1]))
     squares, turn = exact_axes(short, np.arange(len(short)), identity, count, np.float64, 1e-11)
     projected = Projection(identity, (turn * unit).astype(np.float32))(short)
     with single_threaded_blas():
         return squares * unit**2, basis @ turn, projected
+
+
+def _bytes_pay(width: int) -> bool:
+    return bytes_are_faster() and width <= MOST_TERMS
 
 
 def _sample_size(count: int) -> int:

@@ -10,6 +10,7 @@ from shoal.compute.blocks import index_blocks, row_blocks
 from shoal.compute.compiled import kernel
 from shoal.compute.devices import put
 from shoal.compute.gather import gather, gather_halves
+from shoal.compute.int8 import SEVEN_BITS, byte_product, encode
 from shoal.compute.products import product
 from shoal.compute.scaled_bytes import ScaledBytes
 from shoal.compute.threads import map_threads
@@ -94,6 +95,10 @@ class Projection:
     matrix: Array
     device: str = "cpu"
 
+    @property
+    def width(self) -> int:
+        return self.matrix.shape[1]
+
     def __call__(self, X: Array, rows: np.ndarray | None = None) -> Array:
         """For X[rows], or else for all of X."""
         if not on_host(X):  # a batch, on the device that `on` moved this to
@@ -111,6 +116,30 @@ class Projection:
     def on(self, device: str) -> "Projection":
         """For batches that live on `device`."""
         return Projection(self.scaler.on(device), put(self.matrix, device))
+
+
+@dataclass(frozen=True, eq=False)
+class ByteProjection:
+    """x -> (x − mean) @ (codes · steps), for `uint8` rows: a `Projection` with a rounded matrix."""
+
+    codes: np.ndarray  # int8 (D, k)
+    steps: np.ndarray  # (k,)
+    of_mean: np.ndarray  # mean @ codes
+
+    runs_alone = False
+
+    @classmethod
+    def of(cls, mean: np.ndarray, matrix: np.ndarray) -> "ByteProjection":
+        codes = np.empty(matrix.T.shape, np.int8)
+        steps = encode(np.ascontiguousarray(matrix.T, np.float32), SEVEN_BITS, 0, codes, 0)
+        return cls(np.ascontiguousarray(codes.T), steps, np.einsum("kd,d->k", codes, mean))
+
+    @property
+    def width(self) -> int:
+        return len(self.steps)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.multiply(byte_product(x, self.codes) - self.of_mean, self.steps, dtype=np.float32)
 
 
 def _share_units(X: np.ndarray, variance: np.ndarray) -> bool:

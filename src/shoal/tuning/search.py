@@ -56,7 +56,8 @@ class GridSearch:
     ) -> None:
         self.models, self.folds, self.ends = models, folds, rung_ends(len(models), halving)
         self.log, self.workers, self.cache = log, workers, cache
-        alike = grouped(range(len(models)), lambda i: sharing.preprocessing_key(models[i]))
+        most = max((fold.train for fold in folds), key=len)
+        alike = grouped(range(len(models)), lambda i: sharing.sharing_key(models[i], most))
         self.groups = [Group(settings, fold) for settings in alike for fold in range(len(folds))]
         # On a validation set the winner is kept as trained; after folds it is trained again.
         self._keeps_winner = not folds[0].rotating

@@ -34,14 +34,19 @@ def preprocessing_key(model: Model) -> str:
     return repr(changed_settings(before))
 
 
+def sharing_key(model: Model, train: Rows) -> Hashable:
+    """Equal for models with the same steps that also want these rows in the same precision."""
+    return preprocessing_key(model), model.preprocessing.rounding_for(train)
+
+
 def preprocessed(
     models: Sequence[Model], train: Rows, val: Rows | None, cache: Cache | None
 ) -> Preprocessed:
-    """For models with one `preprocessing_key`. Smaller PCAs are slices of the one it has."""
+    """For models with one `sharing_key`. Smaller PCAs are slices of the one it has."""
     sizes = frozenset(filter(None, map(n_components, models)))
     if cache is None:
         return models[0].preprocessing.fit(train, val, sizes)
-    key = preprocessing_key(models[0]), sizes, train, val
+    key = sharing_key(models[0], train), sizes, train, val
     if key not in cache:
         cache[key] = models[0].preprocessing.fit(train, val, sizes)
     return cache[key]

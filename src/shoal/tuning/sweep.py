@@ -138,7 +138,9 @@ class Sweep(ClassifierMixin, Estimator):
         with TemporaryDirectory(prefix="shoal-") as scratch, resident():
             identity = self._identity(models, train, val, positions) if self.log else {}
             log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
-            search = GridSearch(models, folds, self.halving, log, Workers(self.n_jobs), cache)
+            released = self.log is not None and written_by_first_release(Path(self.log))
+            trained = [_in_floats(model) for model in models] if released else models
+            search = GridSearch(trained, folds, self.halving, log, Workers(self.n_jobs), cache)
             try:
                 search.run(progress)
             finally:
@@ -224,6 +226,13 @@ class Sweep(ClassifierMixin, Estimator):
         if results["trained"][best]:
             self.best_index_, self.best_params_ = best, results["params"][best]
             self.best_score_ = float(results["mean_test_score"][best])
+
+
+def _in_floats(model: Model) -> Model:
+    """The weights in a log of release 0.1.0 belong to axes and features that were not rounded."""
+    if getattr(model.classifier, "precision", None) != "auto":
+        return model
+    return clone(model).set_params(classifier__precision="float32")
 
 
 def _with_float32_as_default(model: Model) -> Model:
