@@ -101,7 +101,8 @@ def test_a_released_log_of_the_command_gives_its_trials_without_training(shoal):
     shutil.copy(RELEASE / "command.jsonl", "run/trials.jsonl")
     status, out, err = shoal(*released.TUNE, "--out", "run", "--json")
     assert status == 0, err
-    assert json.loads(out)["results"][0]["trials"] == EXPECTED["command.jsonl"]
+    trials = zip(json.loads(out)["results"][0]["trials"], EXPECTED["command.jsonl"], strict=True)
+    assert all(found.items() >= expected.items() for found, expected in trials)
     assert Path("run/trials.jsonl").read_bytes() == (RELEASE / "command.jsonl").read_bytes()
 
 

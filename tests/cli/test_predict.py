@@ -110,7 +110,7 @@ def test_tables_are_read_by_column_name_and_margins_are_called_margins(shoal):
 def test_a_poor_score_on_photos_points_to_pretrained_features(shoal):
     write_photos(Path("photos"), count=30)
     for i, path in enumerate(sorted(Path("photos").glob("*/*"))):
-        path.rename(Path("photos", list(COLOURS)[i % 3], f"x{i}.png"))
+        path.rename(Path("photos", list(COLOURS)[(i + i // 30) % 3], f"x{i}.png"))
     assert "--features pretrained" in shoal("train", "photos", "--model", "svm")[2]
 
 

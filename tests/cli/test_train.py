@@ -22,7 +22,7 @@ def test_the_digits_give_a_table_a_model_and_results(shoal, digits):
         assert result["test_accuracy"] > 0.94
         assert f"{result['test_accuracy']:.1%}" in out
     best = results["results"][results["best"]]
-    assert best["val_accuracy"] == max(result["val_accuracy"] for result in results["results"])
+    assert np.argmax([result["val_accuracy"] for result in results["results"]]) in results["tied"]
     model = load_model("runs/digits/model.safetensors")
     assert model.score(digits.X_test, digits.y_test) == best["test_accuracy"]
 

@@ -35,7 +35,10 @@ each_classifier = pytest.mark.parametrize("classifier", CLASSIFIERS, ids=repr)
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [*CLASSIFIERS, PCA(), PCA(2, whiten=True), Model(KNNClassifier(), pca=PCA())]
+    [*CLASSIFIERS, PCA(), PCA(2, whiten=True), Model(KNNClassifier(), pca=PCA())],
+    expected_failed_checks=lambda estimator: {
+        "check_sample_weight_equivalence_on_dense_data": "it wants the same fit to seven digits"
+    },
 )
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)

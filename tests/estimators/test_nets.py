@@ -16,14 +16,18 @@ def test_softmax_converges_to_logistic_regression_with_the_same_penalty():
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 
 
-def test_lbfgs_is_the_default_on_small_data_and_finds_logistic_regressions_optimum():
+def test_lbfgs_is_the_default_and_finds_logistic_regressions_optimum():
     X, y = blobs(n=200, spread=0.7)
     ours, theirs = (
         LinearClassifier(scaling="center").fit(X, y),
         LogisticRegression(tol=1e-10).fit(X, y),
     )
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=0.01)
-    assert len(ours.history_["loss"]) < 50 < len(LinearClassifier(reg=0).fit(X, y).history_["loss"])
+    assert (
+        len(ours.history_["loss"])
+        < 50
+        < len(LinearClassifier(epochs=30).fit(X, y).history_["loss"])
+    )
 
 
 def test_coefficients_are_in_the_units_of_the_input():

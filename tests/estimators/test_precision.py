@@ -62,6 +62,10 @@ def test_where_bytes_are_impossible_auto_means_floats_and_int8_says_why(
         weights(net("int8"), data)
 
 
+def test_asking_a_linear_model_for_bytes_asks_for_batches():
+    assert LinearClassifier(precision="int8").fit(X, Y).score(X, Y) > 0.9
+
+
 def test_divergence_is_noticed_in_bytes():
     with pytest.raises(ValueError, match="diverged"):
         NetClassifier(optimizer="sgd", learning_rate=1e20, precision="int8").fit(X, Y)

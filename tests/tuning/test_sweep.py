@@ -132,7 +132,7 @@ def test_halving_finishes_on_folds_that_take_different_numbers_of_steps():
     [
         (Model(KNNClassifier(), pca=PCA()), {"n_components": [500, 9]}, "n_components=500"),
         (Model(KNNClassifier(), features=Patches(4)), {"size": [9, 3]}, "size=9"),
-        (Model(LinearClassifier(optimizer="lbfgs")), {"flip": [True, False]}, "lbfgs"),
+        (Model(LinearClassifier(optimizer="lbfgs")), {"shift": [1, 0]}, "lbfgs"),
     ],
 )
 def test_a_setting_that_does_not_suit_the_rows_fails_alone(model, grid, cause, digits):

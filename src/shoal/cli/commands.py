@@ -22,6 +22,7 @@ from shoal.cli.options import (
     Out,
     Overwrite,
     Reading,
+    Score,
     Seed,
     Size,
     SkipBad,
@@ -50,6 +51,7 @@ def train(
     effort: Annotated[
         Literal["quick", "standard", "thorough"], Option(help="How large the recipes are.")
     ] = "standard",
+    score: Score = None,
     backbone: Backbone = None,
     size: Size = None,
     label: Label = None,
@@ -67,7 +69,9 @@ def train(
     from shoal.cli import jobs
 
     reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
-    jobs.train(reading, model or [], effort, Common(out, overwrite, seed, threads, json, device))
+    jobs.train(
+        reading, model or [], effort, score, Common(out, overwrite, seed, threads, json, device)
+    )
 
 
 @app.command()
@@ -93,6 +97,7 @@ def tune(
         bool, Option("--contiguous", help="Use the course's folds: in order, and not stratified.")
     ] = False,
     halving: Annotated[bool, Option("--halving", help="Stop the losers early.")] = False,
+    score: Score = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster.")
     ] = None,
@@ -111,10 +116,10 @@ def tune(
 ) -> None:
     """Search a grid of your own. If it is interrupted, the same command resumes."""
     from shoal.cli import jobs
-    from shoal.workflows.train import Search
+    from shoal.workflows.parts import Search
 
     reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
-    search = Search(seed, cv, contiguous, draws, halving)
+    search = Search(seed, cv, contiguous, draws, halving, score=score or "accuracy")
     jobs.tune(
         reading, model, grid, search, scheduler, Common(out, overwrite, seed, threads, json, device)
     )

@@ -27,21 +27,29 @@ from shoal.tuning.log import LogRefusedError, written_by_first_release
 from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, reporting
 from shoal.workflows import train as training
+from shoal.workflows.choosing import Interrupted
 from shoal.workflows.folder import RunFolder
+from shoal.workflows.parts import Search
 from shoal.workflows.predict import options_for
 from shoal.workflows.recipes import Problem, Recipe, ladder
 from shoal.workflows.results import Run
 from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
 
 
-def train(reading: Reading, models: Sequence[str], effort: str, common: Common) -> None:
+def train(
+    reading: Reading, models: Sequence[str], effort: str, score: str | None, common: Common
+) -> None:
     folder = RunFolder(common.out, common.overwrite, "train")
     with folder, limit_threads(common.threads), progress_bars() as tasks:
         data, problem = _load(reading, common, tasks)
         _describe(data)
-        recipes = ladder(replace(problem, effort=effort), models, reading.features)
+        search = Search.suiting(data, common.seed, score)
+        problem = replace(problem, effort=effort, folds=search.folds or 1, score=search.score)
+        recipes = ladder(problem, models, reading.features)
+        for line in reporting.plan(data, search, recipes, models):
+            say(line)
         folder.claim(data.name)
-        run = training.train(data, recipes, training.Search(common.seed), tasks)
+        run = training.train(data, recipes, search, tasks)
         results = _save_run(run, folder)
     _finish_run(run, results, [], folder, common)
 
@@ -50,7 +58,7 @@ def tune(
     reading: Reading,
     model: str,
     axes: Sequence[str],
-    search: training.Search,
+    search: Search,
     scheduler: str | None,
     common: Common,
 ) -> None:
@@ -67,7 +75,8 @@ def tune(
             if "val" in data.rows and (search.folds or search.contiguous):
                 say("The folds are cut from train, so val is not used.")
             recipe = own_recipe(problem, model, features, grid)
-            name = run_name(data.name, reading, model, axes, search, *reading.ignore)
+            scored = [] if search.score == "accuracy" else [search.score]
+            name = run_name(data.name, reading, model, axes, search, *reading.ignore, *scored)
             folder.claim(name)
             if (log := folder.log()).exists():
                 say(f"Resuming from {log}")
@@ -86,7 +95,7 @@ def tune(
                 log = folder.log(afresh=True)
                 run = training.train(data, [recipe], replace(search, log=log), tasks)
             results = _save_run(run, folder)
-    except training.Interrupted as stop:
+    except Interrupted as stop:
         if stop.trials:
             show(replace(sections.trials_table(stop.trials), title="The best so far"), stderr=True)
         say("Interrupted. Run the same command again to resume.")
@@ -156,10 +165,12 @@ def _describe(data: Dataset) -> None:
 
 
 def _resumed_from_release(
-    reading: Reading, recipe: Recipe, search: training.Search, common: Common, tasks: Tasks
+    reading: Reading, recipe: Recipe, search: Search, common: Common, tasks: Tasks
 ) -> Run:
     """A log that release 0.1.0 wrote describes that release's splits."""
     data, _ = _load(reading, common, tasks, ReleaseSplitter)
+    if recipe.model in ("softmax", "svm"):  # that release's `tune` trained these by AdamW
+        recipe.estimator.set_params(classifier__optimizer="adamw")
     run = training.train(data, [recipe], replace(search, splitter=ReleaseSplitter), tasks)
     say("That log is from shoal 0.1.0, so this run kept that release's splits.")
     return run

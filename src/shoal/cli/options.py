@@ -49,6 +49,10 @@ Ignore = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="Leave out a column, folder or file; may be repeated."),
 ]
+Score = Annotated[
+    Literal["accuracy", "balanced", "log-loss"] | None,
+    Option(help="What tuning goes by. With balanced, the classes are weighed too."),
+]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out photos and rows that are unusable.")]
 
 

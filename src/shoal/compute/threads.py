@@ -75,6 +75,18 @@ def map_threads(
             return _map_on(pool, function, items, nested=False)
 
 
+@contextmanager
+def kept_threads() -> Iterator[None]:
+    """Start the threads once, for a block that calls `map_threads` very often."""
+    threads = thread_count()
+    if threads == 1 or _scope.get().pool:
+        yield
+        return
+    pool = ThreadPoolExecutor(threads - 1)  # this thread works too
+    with pool, _within(replace(_scope.get(), threads=threads, pool=pool)):
+        yield
+
+
 def sum_threads(
     function: Callable[[Item], np.ndarray],
     items: Sequence[Item],

@@ -42,6 +42,7 @@ class Rows:
     ids: Sequence[str] | None = None  # a file name or an id for each row of the source
     mirrored: bool = False  # whether the source's second half describes the mirror images
     private: bool = False  # whether the source is shoal's own, so that nobody can change it
+    weights: np.ndarray | None = None  # how much each counts; None if all count alike
 
     @classmethod
     def over(cls, source: np.ndarray | Photos, spec: InputSpec | None = None) -> Self:
@@ -115,6 +116,7 @@ class Rows:
             groups=None if self.groups is None else self.groups[which],
             copies=None if self.copies is None else self.copies[which],
             digests=None if self.digests is None else self.digests[which],
+            weights=None if self.weights is None else self.weights[which],
         )
 
     def decoded(self) -> Self:
@@ -129,9 +131,8 @@ class Rows:
         """The same rows as `features`: one row for each, and then perhaps its mirror image's."""
         spec, mirrored = InputSpec(features.shape[1:]), len(features) > len(self)
         index = np.arange(len(self))
-        return type(self)(
-            features, spec, index, self.labels, self.classes, mirrored=mirrored, private=True
-        )
+        described = type(self)(features, spec, index, self.labels, self.classes, private=True)
+        return replace(described, mirrored=mirrored, weights=self.weights)
 
     @property
     def views(self) -> list[np.ndarray]:

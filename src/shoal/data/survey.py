@@ -28,9 +28,10 @@ def surveyed(data: Dataset) -> Dataset:
             note = f"{part} has classes that train lacks, which will be missed: {listing(extra)}."
             data = replace(data, notes=(*data.notes, note))
     n, classes = len(data.y_train), len(data.classes)
-    if n >= 20 and classes > n * 0.75:
+    labelled = sum(map(len, data.rows.values()))  # one example of each class may recur in test
+    if labelled >= 20 and classes > labelled * 0.75:
         raise ValueError(
-            f"{data.name} has {classes:,} different labels in {n:,} rows, so they look like "
+            f"{data.name} has {classes:,} different labels in {labelled:,} rows, so they look like "
             "measurements or ids; shoal learns classes, and --label chooses their column"
         )
     hashed, equal, near = find_copies(list(data.rows.values()))

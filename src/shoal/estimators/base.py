@@ -5,7 +5,7 @@ A plain `fit` is a stack of one, and a `Sweep` is a few large stacks.
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import ClassVar, Self
+from typing import Any, Self
 
 from shoal.compute.devices import resident
 from shoal.data.rows import Rows
@@ -18,8 +18,8 @@ from shoal.progress import Progress, silent
 
 
 class Classifier(PredictingEstimator):
-    exact: ClassVar[bool]  # whether results are the same, to the bit, on any number of threads
     device: str
+    class_weight: Any
 
     def train(self, rows: Rows, val: Rows | None = None) -> Predictor:
         return self.train_after(Preprocessed.unchanged(rows, val))
@@ -30,6 +30,10 @@ class Classifier(PredictingEstimator):
         if trial.error:
             raise ValueError(trial.error)
         return self.predictor_from(trial.state, data)
+
+    @abstractmethod
+    def is_exact(self, shape: Shape) -> bool:
+        """Whether its results are the same, to the bit, on any number of threads."""
 
     @abstractmethod
     def stack_key(self, shape: Shape) -> Hashable:

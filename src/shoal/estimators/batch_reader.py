@@ -7,9 +7,11 @@ from shoal.compute.devices import put
 from shoal.compute.int8 import MOST_TERMS
 from shoal.compute.randomness import generator, sample
 from shoal.data.rows import Rows
+from shoal.data.units import SHARED_UNITS_FROM
 from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed, Shape
-from shoal.features.scaling import SHARED_UNITS_FROM, Scaler
+from shoal.estimators.weights import row_weights
+from shoal.features.scaling import Scaler
 from shoal.nn.batches import Batches, Draw
 from shoal.nn.losses import one_hot
 
@@ -78,8 +80,10 @@ class BatchReader:
             targets = one_hot(draw["y"], a_row_of_scores)
             return _blended(x, draw["mix"]), _blended(targets, draw["mix"])
 
-        size = settings.batch_size
-        return Batches(read, train.labels, size, settings.seed, augment=self._augment)
+        size, weights = settings.batch_size, row_weights(train, settings.class_weight)
+        return Batches(
+            read, train.labels, size, settings.seed, augment=self._augment, weights=weights
+        )
 
     def _augment(self, draw: Draw, step: int) -> Draw:
         """Find the batch's rows in the source, and draw how each is changed."""

@@ -1,6 +1,7 @@
 """What scikit-learn expects of every estimator, answered from its `InputSpec` or `Predictor`."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from shoal.data.labels import text_array
 from shoal.data.rows import Rows
+from shoal.estimators.weights import checked_sample_weight
 from shoal.inputs.spec import InputSpec
 from shoal.predict.predictor import Predictor
 
@@ -60,11 +62,13 @@ class PredictingEstimator(ClassifierMixin, Estimator):
         y: ArrayLike,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Learn from rows (N, D) or images (N, H, W, C), and their labels."""
         self._forget()
         self.check_settings()
-        return self.set_fitted(self.train(*training_rows(X, y, X_val, y_val)))
+        return self.set_fitted(self.train(*training_rows(X, y, X_val, y_val, sample_weight)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The label of each row or photo. A tie goes to the smaller label."""
@@ -96,7 +100,9 @@ def margins(scores: np.ndarray) -> np.ndarray:
     return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
 
-def training_rows(X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Rows, Rows | None]:
+def training_rows(
+    X: Any, y: Any, X_val: Any, y_val: Any, sample_weight: Any = None
+) -> tuple[Rows, Rows | None]:
     """The arguments of a `fit` as training and validation rows."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
@@ -104,6 +110,8 @@ def training_rows(X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Rows, Rows | 
         raise ValueError("give both X_val and y_val, or neither")
     spec, matrix = InputSpec.learn(X)
     train = _labelled(matrix, spec, y, "y")
+    if sample_weight is not None:
+        train = replace(train, weights=checked_sample_weight(sample_weight, len(train)))
     if X_val is None:
         return train, None
     val = _labelled(Rows.accepted(X_val, spec).source, spec, y_val, "y_val").with_classes(

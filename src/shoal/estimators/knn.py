@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +13,15 @@ from shoal.compute.devices import check_device
 from shoal.data.rows import Rows
 from shoal.estimators.base import Classifier
 from shoal.estimators.preprocessing import Preprocessed, Shape
+from shoal.estimators.scoring import Verdicts
 from shoal.estimators.trial import Trial
+from shoal.estimators.weights import checked_class_weight, row_weights
+from shoal.features.scaling import SCALINGS
 from shoal.neighbors.votes import METRICS, WEIGHTS, Neighbors
 from shoal.nn.solver import State
 from shoal.predict.classifiers import BATCH_NEIGHBORS, FittedKNN, check_neighbors
 from shoal.predict.predictor import Predictor
+from shoal.predict.steps import Step, transform
 from shoal.progress import Progress, silent
 
 SETTINGS = ("n_neighbors", "metric", "weights", "temperature", "device")
@@ -27,10 +31,9 @@ class KNNClassifier(Classifier):
     """Votes among the `n_neighbors` nearest training rows, which it finds exactly.
 
     `metric` is "l2", "l1" or "cosine". `weights` is "uniform", "distance" (1 / distance) or "exp"
-    (exp(similarity / temperature)). Equal distances go to the lower index.
+    (exp(similarity / temperature)). Equal distances go to the lower index. A `scaling` puts a
+    table's columns on one scale first. A `class_weight` multiplies a neighbour's vote.
     """
-
-    exact = True
 
     def __init__(
         self,
@@ -39,13 +42,27 @@ class KNNClassifier(Classifier):
         metric: str = "l2",
         weights: str = "uniform",
         temperature: float = 0.07,
+        scaling: str = "none",
+        class_weight: Any = None,
         device: str = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.weights = weights
         self.temperature = temperature
+        self.scaling = scaling
+        self.class_weight = class_weight
         self.device = device
+
+    def fit(  # type: ignore[override]
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Keep the rows. As in scikit-learn there is no `sample_weight`: a weight is no copy."""
+        return super().fit(X, y, X_val, y_val)
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int | None = None) -> Neighbors:
         """The distances and indices of each row's neighbours, nearest first.  (Q, k), (Q, k)"""
@@ -56,7 +73,8 @@ class KNNClassifier(Classifier):
         assert isinstance(knn, FittedKNN)
         check_count("n_neighbors", k)
         check_neighbors(k, len(knn.rows))
-        return knn.index().search(Rows.accepted(X, self.spec_)[:], k)
+        queries = transform(self.predictor_.steps, Rows.accepted(X, self.spec_))
+        return knn.index().search(queries[:], k)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the vote.  (N, C)"""
@@ -67,10 +85,12 @@ class KNNClassifier(Classifier):
         check_choice("metric", self.metric, METRICS)
         check_choice("weights", self.weights, WEIGHTS)
         check_positive("temperature", self.temperature)
+        check_choice("scaling", self.scaling, SCALINGS)
+        checked_class_weight(self.class_weight)
         check_device(self.device)
 
     def predictor(self) -> Predictor:
-        """Nothing that was learnt depends on the settings, so they may change after `fit`."""
+        """Nothing that was learnt depends on the `SETTINGS`, so they may change after `fit`."""
         predictor = super().predictor()
         knn = predictor.classifier
         assert isinstance(knn, FittedKNN)
@@ -83,8 +103,11 @@ class KNNClassifier(Classifier):
         """There is nothing to learn, and so nothing for validation data to choose."""
         return self.predictor_from({}, data)
 
+    def is_exact(self, shape: Shape) -> bool:
+        return True
+
     def stack_key(self, shape: Shape) -> Hashable:
-        return self.metric, self.device
+        return self.metric, self.scaling, self.device
 
     def training_bytes(self, shape: Shape) -> int:
         return 0
@@ -99,27 +122,37 @@ class KNNClassifier(Classifier):
         progress: Progress = silent,
     ) -> list[Trial]:
         """Score every k and every vote rule from one search."""
-        trials, usable = [Trial()] * len(members), {}
+        steps = members[0]._scaling_of(data)
+        rows, trials, usable = transform(steps, data.train), [Trial()] * len(members), {}
         for i, member in enumerate(members):
             try:
-                usable[i] = member._over(data.train)
+                usable[i] = member._over(member._weighted(rows))
             except MisfitError as error:
                 trials[i] = Trial(error=str(error))
-        if (val := data.val) is None or not usable:
+        if data.val is None or not usable:
             return trials
-        widest = max(usable.values(), key=lambda knn: knn.n_neighbors)
-        index, correct = widest.index(), dict.fromkeys(usable, 0)
+        val, widest = transform(steps, data.val), max(usable.values(), key=lambda m: m.n_neighbors)
+        index, found = widest.index(), []
         for part in blocks(len(val), BATCH_NEIGHBORS // max(widest.n_neighbors, widest.width)):
-            found = index.search(val[part], widest.n_neighbors)
-            for i, knn in usable.items():
-                correct[i] += int(np.sum(knn.votes(found).argmax(axis=1) == val.labels[part]))
+            found.append(index.search(val[part], widest.n_neighbors))
             progress(part.stop / len(val))
-        for i, count in correct.items():
-            trials[i] = Trial(count / len(val))
+        for i, knn in usable.items():
+            verdicts = Verdicts.of(map(knn.votes, found), val, knn.score_kind, data.scoring)
+            trials[i] = Trial().judged(verdicts)
         return trials
 
     def predictor_from(self, state: State, data: Preprocessed) -> Predictor:
-        return Predictor(data.spec, data.steps, self._over(data.train), data.train.classes)
+        steps = self._scaling_of(data)
+        knn = self._over(self._weighted(transform(steps, data.train)))
+        return Predictor(data.spec, (*data.steps, *steps), knn, data.train.classes)
+
+    def _scaling_of(self, data: Preprocessed) -> tuple[Step, ...]:
+        return () if self.scaling == "none" else (data.scaler(self.scaling),)
+
+    def _weighted(self, rows: Rows) -> Rows:
+        if self.class_weight is None:
+            return rows
+        return replace(rows, weights=row_weights(rows, checked_class_weight(self.class_weight)))
 
     def _over(self, rows: Rows) -> FittedKNN:
         check_neighbors(self.n_neighbors, len(rows))

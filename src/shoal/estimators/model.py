@@ -123,9 +123,8 @@ class Model(PredictingEstimator):
         net = self.classifier
         if not isinstance(net, GradientClassifier) or net.device != "cpu":
             return None
-        augmented = self.flip or self.shift or self.crop
-        may_be_lbfgs = net.optimizer == "lbfgs" or (net.optimizer == "auto" and not augmented)
-        if net.precision == "int8" or (net.precision == "auto" and not may_be_lbfgs):
+        batches = net.trains_in_batches(jitters=bool(self.shift or self.crop))
+        if net.precision == "int8" or (net.precision == "auto" and batches):
             return Rounding(net.precision, net.scaling)
         return None
 

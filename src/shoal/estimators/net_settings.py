@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from shoal.estimators.weights import ClassWeight
 from shoal.nn.updates import RULES
 
 
@@ -24,6 +25,7 @@ class NetSettings:
     device: str
     precision: str
     seed: int
+    class_weight: ClassWeight
 
     # Each model of a stack has its own.
     learning_rate: float = field(compare=False)
@@ -40,6 +42,8 @@ class NetSettings:
     @property
     def training_bytes(self) -> int:
         """For one model: weights, gradients, the best weights, the rule's state, activations."""
-        rule = RULES.get(self.optimizer, RULES["adamw"])
+        if self.optimizer == "lbfgs":  # one path serves them all
+            return 0
+        rule = RULES[self.optimizer]
         weights = sum(a * b for a, b in pairwise(self.sizes)) * (3 + rule.kept)
         return 4 * (weights + 4 * self.batch_size * sum(self.sizes[1:]))

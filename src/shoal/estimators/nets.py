@@ -26,6 +26,7 @@ from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed, Shape
 from shoal.estimators.training import fitted_steps, train_nets
 from shoal.estimators.trial import Trial
+from shoal.estimators.weights import checked_class_weight
 from shoal.features.scaling import SCALINGS
 from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import LOSSES
@@ -35,7 +36,6 @@ from shoal.nn.updates import RULES
 from shoal.predict.predictor import Predictor
 from shoal.progress import Progress, silent
 
-LBFGS_PRODUCTS = 2e7  # rows x features x classes, up to which "auto" means L-BFGS
 INT8_WIDTH, INT8_WEIGHTS = 256, 2**14  # of a first layer, from which bytes pay
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 
@@ -43,7 +43,6 @@ LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 class GradientClassifier(Classifier):
     """All that `LinearClassifier` and `NetClassifier` do; they differ only in their settings."""
 
-    exact = False
     optimizers: ClassVar[tuple[str, ...]] = tuple(RULES)
 
     hidden: Any = ()
@@ -96,6 +95,7 @@ class GradientClassifier(Classifier):
         if self.batch_norm and self.batch_size == 1:
             raise ValueError("batch_size=1 leaves batch_norm nothing to compare; use 2 or more")
         check_seed(self.random_state)
+        checked_class_weight(self.class_weight)
         optional = {
             "learning_rate": check_positive,
             "lr_decay": check_positive,
@@ -119,7 +119,7 @@ class GradientClassifier(Classifier):
         rate = min(1.5 / shape.width, 0.01) if self._hidden else min(3 / shape.width, 0.1)
         rate *= {"sgd": 20, "sgd_momentum": 4}.get(optimizer, 1)
         # For L-BFGS, the penalty of scikit-learn's C = 1.
-        reg = {"lbfgs": 1 / n_rows, "adamw": 0.05}.get(optimizer, 1e-4)
+        reg = {"lbfgs": 1 / shape.total_weight, "adamw": 0.05}.get(optimizer, 1e-4)
         return NetSettings(
             sizes=(shape.width, *self._hidden, shape.classes),
             activation=self.activation,
@@ -135,6 +135,7 @@ class GradientClassifier(Classifier):
             device=self.device,
             precision=self._precision_for(shape, optimizer, batch_size),
             seed=seed_from(self.random_state),
+            class_weight=checked_class_weight(self.class_weight),
             learning_rate=self.learning_rate or rate,
             lr_decay=self.lr_decay or 1.0,
             reg=reg if self.reg is None else self.reg,
@@ -146,6 +147,9 @@ class GradientClassifier(Classifier):
     @property
     def schedule_in_use(self) -> str:
         return self.schedule or ("linear" if self.lr_decay is None else "constant")
+
+    def is_exact(self, shape: Shape) -> bool:
+        return self._optimizer_for(shape) == "lbfgs"
 
     def stack_key(self, shape: Shape) -> NetSettings:
         return self.resolved(shape)
@@ -169,15 +173,18 @@ class GradientClassifier(Classifier):
         scaler, net = fitted_steps(state, self.activation, self.loss)
         return Predictor(data.spec, (*data.steps, scaler), net, data.train.classes)
 
+    def trains_in_batches(self, jitters: bool) -> bool:
+        """Or else by L-BFGS. "auto" means that unless a setting only makes sense with batches."""
+        if self.optimizer != "auto":
+            return self.optimizer != "lbfgs"
+        settings = self.learning_rate, self.lr_decay, self.schedule, self.epochs, self.batch_size
+        rounded = self.precision in ("int8", "bfloat16")
+        return jitters or rounded or any(setting is not None for setting in settings)
+
     def _optimizer_for(self, shape: Shape) -> str:
-        """The data's size settles "auto", unless a setting speaks of batches."""
         if self.optimizer != "auto":
             return self.optimizer
-        rates = self.learning_rate, self.lr_decay, self.schedule
-        untouched = all(value is None for value in (*rates, self.reg, self.epochs, self.batch_size))
-        small = shape.rows * shape.width * shape.classes <= LBFGS_PRODUCTS
-        possible = self.device == "cpu" and not shape.augmented
-        return "lbfgs" if untouched and small and possible else "adamw"
+        return "adamw" if self.trains_in_batches(shape.augmented) else "lbfgs"
 
     def _precision_for(self, shape: Shape, optimizer: str, batch_size: int) -> str:
         """Whether "auto" means bytes never depends on the other models of a stack."""
@@ -201,7 +208,7 @@ class LinearClassifier(GradientClassifier):
     """A softmax classifier (`loss="softmax"`) or a multiclass SVM (`loss="svm"`).
 
     The settings are those of `NetClassifier`, with two more optimizers: "lbfgs", and "auto", which
-    is "lbfgs" on a small problem with no other training settings given, and otherwise "adamw".
+    is "lbfgs" unless a setting speaks of batches, and then "adamw". L-BFGS reaches the optimum.
     """
 
     optimizers = ("auto", "lbfgs", *RULES)
@@ -219,6 +226,7 @@ class LinearClassifier(GradientClassifier):
         batch_size: int | None = None,
         weight_scale: float | None = None,
         scaling: str = "auto",
+        class_weight: Any = None,
         keep_best: bool = True,
         device: str = "cpu",
         precision: str = "auto",
@@ -234,6 +242,7 @@ class LinearClassifier(GradientClassifier):
         self.batch_size = batch_size
         self.weight_scale = weight_scale
         self.scaling = scaling
+        self.class_weight = class_weight
         self.keep_best = keep_best
         self.device = device
         self.precision = precision
@@ -277,6 +286,7 @@ class NetClassifier(GradientClassifier):
         batch_size: int | None = None,
         weight_scale: float | None = None,
         scaling: str = "auto",
+        class_weight: Any = None,
         keep_best: bool = True,
         device: str = "cpu",
         precision: str = "auto",
@@ -298,6 +308,7 @@ class NetClassifier(GradientClassifier):
         self.batch_size = batch_size
         self.weight_scale = weight_scale
         self.scaling = scaling
+        self.class_weight = class_weight
         self.keep_best = keep_best
         self.device = device
         self.precision = precision

@@ -14,7 +14,7 @@ from shoal.features.augment import Jitter
 from shoal.features.base import ImageStep
 from shoal.features.coding import CodedFeatures
 from shoal.features.pca import FittedPCA, check_components
-from shoal.features.scaling import ByteProjection, Scaler
+from shoal.features.scaling import ByteProjection, Scaler, usual_scaling
 from shoal.inputs.spec import InputSpec
 from shoal.lazy import lazy
 from shoal.predict.steps import Step, transform
@@ -31,7 +31,8 @@ class Shape:
     rows: int
     width: int
     classes: int
-    augmented: bool
+    total_weight: float  # of the rows
+    augmented: bool  # whether each batch gets its own shifts or crops
     dtype: np.dtype
     coded: bool = False  # whether the rows are `CodedFeatures`
 
@@ -47,6 +48,7 @@ class Preprocessed:
     jitter: Jitter | None = None  # if given, `train` is raw, and this makes each batch's features
     val_is_fold: bool = False  # then it only gives the score, and must not steer training
     coding: CodedFeatures | None = None  # if given, `train` holds its codes; `val` is in floats
+    scoring: str = "accuracy"  # of `val`
 
     @classmethod
     def unchanged(cls, train: Rows, val: Rows | None) -> Self:
@@ -59,19 +61,22 @@ class Preprocessed:
 
     @property
     def shape(self) -> Shape:
-        augmented = self.jitter is not None or self.train.mirrored
+        train, augmented = self.train, self.jitter is not None
+        weight = len(train) if train.weights is None else float(train.weights.sum())
         described = self.jitter and (self.jitter.projection or self.jitter.features.kinds)
         dtype = np.dtype(np.float32) if described else self.train.dtype
-        rows, classes = len(self.train), len(self.train.classes)
-        return Shape(rows, self.width, classes, augmented, dtype, coded=self.coding is not None)
+        coded = self.coding is not None
+        return Shape(len(train), self.width, len(train.classes), weight, augmented, dtype, coded)
 
     def scaler(self, scaling: str) -> Scaler:
         """Learnt from the training rows, once for all the stacks that ask."""
         if self.coding:
             return self.coding.scaler
         if scaling not in self._scalers:
-            rows = np.concatenate(self.train.views)
-            self._scalers[scaling] = Scaler.fit(self.train.source, rows, scaling)
+            train, kind = self.train, usual_scaling(self.train) if scaling == "auto" else scaling
+            weights = None if train.weights is None else np.tile(train.weights, len(train.views))
+            rows = np.concatenate(train.views)
+            self._scalers[scaling] = Scaler.fit(train.source, rows, kind, weights)
         return self._scalers[scaling]
 
     @lazy

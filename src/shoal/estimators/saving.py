@@ -4,6 +4,7 @@ import os
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from shoal.estimators.base import Classifier
@@ -45,6 +46,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 def _described(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_described(item) for item in value]
+    if isinstance(value, dict):  # of class weights, whose keys may be any labels
+        return {"labels": np.array(list(value)), "weights": list(value.values())}
     if not isinstance(value, BaseEstimator):
         return value
     if ESTIMATORS.get(type(value).__name__) is not type(value):
@@ -59,6 +62,8 @@ def _described(value: Any) -> Any:
 
 
 def _built(value: Any) -> Any:
+    if isinstance(value, dict) and "labels" in value:
+        return dict(zip(value["labels"].tolist(), value["weights"], strict=True))
     if isinstance(value, dict):
         settings = {name: _built(each) for name, each in value["settings"].items()}
         return ESTIMATORS[value["estimator"]](**settings)

@@ -1,31 +1,34 @@
 """Training some nets as one stack: from their settings and rows to the Solver, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from shoal.compute.arrays import Array, on_host, to_numpy
-from shoal.compute.blocks import row_blocks
+from shoal.compute.blocks import blocks, row_blocks
 from shoal.compute.devices import check_room, products_in, put
 from shoal.compute.limits import single_threaded_blas
-from shoal.compute.threads import map_threads
+from shoal.compute.threads import kept_threads, map_threads
 from shoal.data.rows import Rows
 from shoal.estimators.batch_reader import BatchReader, why_not_bytes
+from shoal.estimators.linear_path import solve_path
 from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed
+from shoal.estimators.scoring import Verdicts
 from shoal.estimators.trial import Trial
+from shoal.estimators.weights import row_weights
 from shoal.features.scaling import Scaler
 from shoal.nn.history import History
-from shoal.nn.lbfgs import fit_lbfgs
 from shoal.nn.network import Network, Params, initial_norms, initial_params
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import Solver, SolverSettings, State
 from shoal.nn.updates import RULES
-from shoal.predict.classifiers import FittedNet
+from shoal.predict.classifiers import SCORE_KINDS, FittedNet
 from shoal.progress import Progress
 
 MAX_TRAINING_BYTES = 2**35
 STEPS_BETWEEN_SCORES = 10  # at least; one after fewer says nothing
+BLOCKS_AT_ONCE = 16  # of scores
 SAMPLE_ROWS = 1000  # on which training accuracy is measured
 
 
@@ -41,7 +44,7 @@ def train_nets(
         return [Trial(error=problem) for _ in stack]
     check_room("training", shared.training_bytes * len(stack), shared.device)
     if shared.optimizer == "lbfgs":
-        return [_train_by_lbfgs(settings, data) for settings in stack]
+        return _train_by_lbfgs(stack, data, progress)
 
     reader, network = BatchReader(data, shared), _initial_network(stack)
     solver_settings = SolverSettings(
@@ -55,7 +58,9 @@ def train_nets(
     )
 
     def accuracy(rows: Rows) -> np.ndarray:
-        return _accuracy(network, rows, *reader.placed(rows))
+        predicted = [some.argmax(axis=-1) for some in _scores(network, rows, *reader.placed(rows))]
+        weights = row_weights(rows, shared.class_weight)  # or the best epoch would undo them
+        return np.average(np.hstack(predicted) == rows.labels, axis=1, weights=weights)
 
     # A fold's held-out rows only give its score; they must not choose its weights too.
     if (val := data.val) is None or data.val_is_fold:
@@ -71,14 +76,12 @@ def train_nets(
     end = min(max(round(until * shared.steps), start + STEPS_BETWEEN_SCORES), shared.steps)
     with products_in(shared.precision, shared.device):
         solver.train(end, lambda step, _: progress((step - start) / (end - start)))
-    if val is None:
-        scores = [None] * len(stack)
-    elif solver.accuracies and solver.step == shared.steps:  # the Solver has scored these weights
-        checked = solver.history.val_accuracy
-        scores = (checked.max(axis=1) if shared.keep_best else checked[:, -1]).tolist()
-    else:
-        scores = accuracy(val).tolist()
-    return [_trial(solver, reader.scaler, model, score) for model, score in enumerate(scores)]
+    trials = [_trial(solver, reader.scaler, model) for model in range(len(stack))]
+    for model, trial in enumerate(trials):
+        if val is not None and not trial.error:
+            alone = {name: array[model : model + 1] for name, array in network.params.items()}
+            trials[model] = trial.judged(_verdicts(alone, shared, data, *reader.placed(val)))
+    return trials
 
 
 def fitted_steps(state: State, activation: str, loss: str) -> tuple[Scaler, FittedNet]:
@@ -100,8 +103,8 @@ def _why_impossible(settings: NetSettings, data: Preprocessed) -> str:
             f"{settings.training_bytes / 2**30:,.0f} GB to train, "
             f"but the limit is {MAX_TRAINING_BYTES >> 30} GB"
         )
-    if settings.optimizer == "lbfgs" and (data.shape.augmented or settings.device != "cpu"):
-        return "optimizer='lbfgs' works on the CPU and without augmentation; use adamw"
+    if settings.optimizer == "lbfgs" and data.shape.augmented:
+        return "optimizer='lbfgs' needs the same rows in every pass, so no shift or crop; use adamw"
     if settings.precision == "int8":
         reason = why_not_bytes(data.shape, settings.scaling, settings.mixup, settings.batch_size)
         if settings.optimizer == "lbfgs":
@@ -127,40 +130,51 @@ def _initial_network(stack: Sequence[NetSettings]) -> Network:
     return Network(params, shared.activation, shared.loss, dropout, smoothing, shared.seed)
 
 
-def _train_by_lbfgs(settings: NetSettings, data: Preprocessed) -> Trial:
-    train, val = data.train, data.val
-    scaler = data.scaler(settings.scaling)
-    network = Network(initial_params(settings.sizes, [0], settings.seed), objective=settings.loss)
-    with single_threaded_blas():
-        x = scaler.take(train.source, train.index)
-        losses = fit_lbfgs(network, x, train.labels, settings.reg)
-    curves = History(1).curves() | {"loss": losses[None]}
-    score = None if val is None else float(_accuracy(network, val, val.source, scaler)[0])
-    return Trial(score, state=_final_state(network.params, curves, scaler, 0))
+def _train_by_lbfgs(
+    stack: Sequence[NetSettings], data: Preprocessed, progress: Progress
+) -> list[Trial]:
+    trials, scaler = {}, data.scaler(stack[0].scaling)
+    with single_threaded_blas(), kept_threads():
+        for model, params, objectives in solve_path(stack, data, progress):
+            curves = History(1).curves() | {"loss": np.array([objectives])}
+            trials[model] = Trial(state=_final_state(params, curves, scaler, 0))
+            if data.val is not None:
+                verdicts = _verdicts(params, stack[0], data, data.val.source, scaler)
+                trials[model] = trials[model].judged(verdicts)
+    return [trials[model] for model in range(len(stack))]
 
 
-def _accuracy(network: Network, rows: Rows, X: Array, scaler: Scaler) -> np.ndarray:
-    """Of each model of a stack in training, where it lives. X is the rows' source there.  (M,)"""
+def _scores(network: Network, rows: Rows, X: Array, scaler: Scaler) -> Iterator[np.ndarray]:
+    """Blocks (M, n, C) for a stack in training, where it lives. X is the rows' source there."""
     units = (len(array) * array.shape[-1] for array in network.params.values())  # of all models
-    widest = max(X.shape[1], *units)
-    views = rows.views
+    parts, views = row_blocks(len(rows), max(X.shape[1], *units)), rows.views
 
-    def right(part: slice) -> np.ndarray:
+    def scores(part: slice) -> np.ndarray:
         with np.errstate(all="ignore"):  # a diverged neighbour in the stack is no error here
-            scores = sum(network.scores(scaler.take(X, view[part])) for view in views)
-        return np.sum(to_numpy(scores).argmax(axis=-1) == rows.labels[part], axis=-1)
+            total = sum(network.scores(scaler.take(X, view[part])) for view in views)
+            return to_numpy(total) / len(views)
 
-    counts = map_threads(right, row_blocks(len(rows), widest), None if on_host(X) else 1)
-    return np.sum(counts, axis=0) / len(rows)
+    for some in blocks(len(parts), BLOCKS_AT_ONCE):
+        yield from map_threads(scores, parts[some], None if on_host(X) else 1)
 
 
-def _trial(solver: Solver, scaler: Scaler, model: int, score: float | None) -> Trial:
+def _verdicts(
+    params: Params, settings: NetSettings, data: Preprocessed, X: Array, scaler: Scaler
+) -> Verdicts:
+    """Of a stack of one, on the validation rows."""
+    assert data.val is not None
+    scores = (
+        some[0] for some in _scores(Network(params, settings.activation), data.val, X, scaler)
+    )
+    return Verdicts.of(scores, data.val, SCORE_KINDS[settings.loss], data.scoring)
+
+
+def _trial(solver: Solver, scaler: Scaler, model: int) -> Trial:
     if solver.history.diverged[model]:
         return Trial(error=solver.explain_divergence(model))
     if solver.step < solver.settings.steps:
-        return Trial(score, finished=False, state=solver.save(model))
-    curves = solver.history.curves()
-    return Trial(score, state=_final_state(solver.model.params, curves, scaler, model))
+        return Trial(finished=False, state=solver.save(model))
+    return Trial(state=_final_state(solver.model.params, solver.history.curves(), scaler, model))
 
 
 def _final_state(params: Params, curves: Params, scaler: Scaler, model: int) -> State:

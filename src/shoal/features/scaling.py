@@ -14,11 +14,12 @@ from shoal.compute.int8 import SEVEN_BITS, byte_product, encode
 from shoal.compute.products import product
 from shoal.compute.scaled_bytes import ScaledBytes
 from shoal.compute.threads import map_threads
+from shoal.data.rows import Rows
+from shoal.data.units import is_table
 from shoal.inputs.arrays import float_type
 from shoal.lazy import lazy
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
-SHARED_UNITS_FROM = 48  # columns; fewer are taken for a table
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +36,18 @@ class Scaler:
         return len(self.mean)
 
     @classmethod
-    def fit(cls, X: np.ndarray, rows: np.ndarray, scaling: str) -> "Scaler":
+    def fit(
+        cls, X: np.ndarray, rows: np.ndarray, scaling: str, weights: np.ndarray | None = None
+    ) -> "Scaler":
         """Learn from X[rows]. `docs/reference.md` describes each kind of scaling."""
         ones = np.ones(X.shape[1])
         if scaling == "none":
             return cls(0 * ones, ones)
-        mean, variance = moments(X, rows)
+        mean, variance = moments(X, rows, weights)
         if scaling == "center" or not variance.any():
             return cls(mean, ones)
         if scaling == "auto":
-            scaling = "global" if _share_units(X, variance) else "standard"
+            scaling = usual_scaling(Rows.over(X).subset(rows))
         if scaling == "global":
             return cls(mean, ones / np.sqrt(variance.mean()))
         # A column that varies only by rounding is constant, and has nothing to teach.
@@ -142,40 +145,42 @@ class ByteProjection:
         return np.multiply(byte_product(x, self.codes) - self.of_mean, self.steps, dtype=np.float32)
 
 
-def _share_units(X: np.ndarray, variance: np.ndarray) -> bool:
-    """Whether the columns look like pixels or an embedding: many, and none dwarfing the rest."""
-    if X.dtype == np.uint8:
-        return len(variance) >= SHARED_UNITS_FROM
-    return len(variance) >= SHARED_UNITS_FROM and variance.max() < 25 * np.median(variance)
+def usual_scaling(rows: Rows) -> str:
+    return "standard" if is_table(rows) else "global"
 
 
-def moments(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moments(
+    X: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of each column of X[rows].
 
     Sums are taken of differences from the first row, so an offset costs no precision and a
     constant column has a variance of exactly 0.
     """
-    origin = X[rows[0]].astype(np.float64)
+    counts = np.ones(len(rows)) if weights is None else weights
+    origin = X[rows[counts.argmax()]].astype(np.float64)
 
     def sums(part: np.ndarray) -> np.ndarray:
         if X.dtype != np.float16:
-            return _sums(X, part, origin)
-        halves = (gather_halves(X, some) for some in index_blocks(part, X.shape[1]))
-        return np.sum([_sums(x, np.arange(len(x)), origin) for x in halves], axis=0)
+            return _sums(X, rows[part], counts[part], origin)
+        total = np.zeros((2, X.shape[1]))
+        for some in index_blocks(part, X.shape[1]):
+            total += _sums(gather_halves(X, rows[some]), np.arange(len(some)), counts[some], origin)
+        return total
 
-    parts = map_threads(sums, index_blocks(rows, X.shape[1] // 4 + 1))
-    shift, square = sum(parts, np.zeros((2, X.shape[1]))) / len(rows)
+    parts = map_threads(sums, index_blocks(np.arange(len(rows)), X.shape[1] // 4 + 1))
+    shift, square = sum(parts, np.zeros((2, X.shape[1]))) / counts.sum()
     return origin + shift, np.maximum(square - shift**2, 0)
 
 
 @kernel
-def _sums(X: np.ndarray, rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _sums(X: np.ndarray, rows: np.ndarray, counts: np.ndarray, origin: np.ndarray) -> np.ndarray:
     sums = np.zeros((2, len(origin)))
     first, second = sums[0], sums[1]
-    for i in rows:
-        row = X[i]
+    for i in range(len(rows)):
+        row, count = X[rows[i]], counts[i]
         for j in range(len(row)):
             difference = row[j] - origin[j]
-            first[j] += difference
-            second[j] += difference * difference
+            first[j] += count * difference
+            second[j] += count * difference * difference
     return sums

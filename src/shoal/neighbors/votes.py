@@ -16,12 +16,18 @@ class Neighbors(NamedTuple):
 
 
 def vote(
-    distances: np.ndarray, labels: np.ndarray, n_classes: int, weights: str, temperature: float
+    distances: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+    weights: str,
+    temperature: float,
+    counts: np.ndarray | float = 1.0,
 ) -> np.ndarray:
     """Shares of the vote, from neighbours sorted nearest first.  (Q, k), (Q, k) -> (Q, C)
 
     "distance" weighs by 1 / distance, and lets exact matches decide alone. "exp" weighs by
     exp(similarity / temperature), where the similarity is the cosine or else minus the distance.
+    Each neighbour `counts` so many times; where none counts at all, all count alike.
     """
     nearest = distances[:, :1]  # weights are relative to its own, so none overflows
     if weights == "distance":
@@ -30,6 +36,8 @@ def vote(
         weight = np.exp((nearest - distances) / temperature)
     else:
         weight = np.ones_like(distances)
+    counted = weight * counts
+    weight = np.where(counted.any(axis=1, keepdims=True), counted, weight)
     cells = labels + n_classes * np.arange(len(labels))[:, None]
     totals = np.bincount(cells.ravel(), weight.ravel(), minlength=len(labels) * n_classes)
     return totals.reshape(-1, n_classes) / weight.sum(axis=1, keepdims=True)

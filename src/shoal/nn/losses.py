@@ -40,6 +40,13 @@ def softmax_loss(scores: Array, y: Array, smoothing: Array = None) -> tuple[Arra
     The target is one-hot, or else `y` itself if that is (N, C). A share `smoothing` of it is
     spread over all classes.
     """
+    losses, dscores = softmax_loss_of_rows(scores, y, smoothing)
+    dscores /= len(y)
+    return namespace(scores).sum(losses, axis=-1) / len(y), dscores
+
+
+def softmax_loss_of_rows(scores: Array, y: Array, smoothing: Array = None) -> tuple[Array, Array]:
+    """The same before the mean: each row's loss, and p − target.  (N, C) -> (N,), (N, C)"""
     xp, n = namespace(scores), len(y)
     p, log_total = _softmax(scores)
     if y.ndim == 1 and smoothing is None:  # a one-hot target only picks out s[y]
@@ -52,8 +59,7 @@ def softmax_loss(scores: Array, y: Array, smoothing: Array = None) -> tuple[Arra
             target = target * (1 - smoothing) + smoothing / scores.shape[-1]
         wanted = xp.sum(scores * target, axis=-1)
         p -= target
-    p /= n
-    return xp.sum(log_total - wanted, axis=-1) / n, p
+    return log_total - wanted, p
 
 
 def svm_loss(scores: Array, y: Array) -> tuple[Array, Array]:
@@ -68,6 +74,21 @@ def svm_loss(scores: Array, y: Array) -> tuple[Array, Array]:
     violated = xp.astype(margins > 0, scores.dtype)
     dscores = violated - target * xp.sum(violated, axis=-1, keepdims=True)
     return xp.sum(margins, axis=(-2, -1)) / n, dscores / n
+
+
+def rounded_svm_loss(scores: Array, y: Array, width: float) -> tuple[Array, Array]:
+    """Each row's SVM loss, with the hinge's corner rounded off by a parabola that is `width` wide.
+
+    With m = s[j] − s[y] + 1 + width / 2, the slope is m / width, kept between 0 and 1, and the loss
+    is slope · (m − slope · width / 2). Nothing is divided by N.  (N, C) -> (N,), (N, C)
+    """
+    xp, rows = namespace(scores), namespace(scores).arange(len(y), device=scores.device)
+    margins = scores - (scores[rows, y] - 1 - width / 2)[:, None]
+    margins[rows, y] = 0
+    slopes = (margins / width).clip(min=0, max=1)
+    losses = xp.sum(slopes * (margins - width / 2 * slopes), axis=-1)
+    slopes[rows, y] = -xp.sum(slopes, axis=-1)
+    return losses, slopes
 
 
 def l2_penalty(w: Array, reg: float) -> tuple[Array, Array]:

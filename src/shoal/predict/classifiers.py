@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from shoal.neighbors.search import Index
 
 BATCH_NEIGHBORS = 2**22  # held at a time
+SCORE_KINDS = {"softmax": "probability", "svm": "margin"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class FittedNet:
     activation: str
     loss: str
     history: dict[str, np.ndarray] = field(default_factory=dict)  # of its training
+    temperature: float = 1.0  # divides the scores before they become probabilities
 
     runs_alone = False
 
@@ -37,7 +39,7 @@ class FittedNet:
 
     @property
     def score_kind(self) -> str:
-        return "probability" if self.loss == "softmax" else "margin"
+        return SCORE_KINDS[self.loss]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         network = self._double if x.dtype == np.float64 else self._single
@@ -46,7 +48,9 @@ class FittedNet:
 
     def reported(self, scores: np.ndarray) -> np.ndarray:
         """The scores as their `score_kind`."""
-        return softmax(scores.astype(np.float64)) if self.loss == "softmax" else scores
+        if self.loss != "softmax":
+            return scores
+        return softmax(scores.astype(np.float64) / self.temperature)
 
     @lazy
     def _single(self) -> Network:
@@ -92,7 +96,8 @@ class FittedKNN:
         """From at least `n_neighbors` neighbours of each query.  (Q, C)"""
         distances, indices = (array[:, : self.n_neighbors] for array in found)
         labels = self.rows.labels[indices]
-        return vote(distances, labels, self.width, self.weights, self.temperature)
+        counts = 1.0 if self.rows.weights is None else self.rows.weights[indices]
+        return vote(distances, labels, self.width, self.weights, self.temperature, counts)
 
     def index(self) -> "Index":
         """An index remembers things about its rows, so it is kept only if they cannot change."""

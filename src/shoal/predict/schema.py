@@ -37,7 +37,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "pretrained": (FittedPretrained, "backbone revision size length black white"),
     "pca": (FittedPCA, "mean components variance variance_ratio whiten"),
     "scaling": (Scaler, "mean scale"),
-    "net": (FittedNet, "params activation loss history"),
+    "net": (FittedNet, "params activation loss history temperature"),
     "knn": (FittedKNN, "rows n_neighbors metric weights temperature"),
 }
 _NAMES = {kind: name for name, (kind, _) in KINDS.items()}
@@ -53,7 +53,7 @@ def encode(value: Any, path: str, tensors: Tensors) -> Any:
         return {"kind": name} | each({key: getattr(value, key) for key in KINDS[name][1].split()})
     if isinstance(value, Rows):
         rows = {"values": value.stored(), "labels": value.labels, "classes": value.classes}
-        return {"kind": "rows"} | each(rows)
+        return {"kind": "rows"} | each(rows | {"weights": value.weights})
     if isinstance(value, np.ndarray):
         return _encode_array(value, path, tensors)
     if isinstance(value, dict):
@@ -87,9 +87,11 @@ def decode(value: Any, tensors: Tensors) -> Any:
     return value
 
 
-def labelled_rows(values: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> Rows:
+def labelled_rows(
+    values: np.ndarray, labels: np.ndarray, classes: np.ndarray, weights: np.ndarray | None = None
+) -> Rows:
     spec, index = InputSpec(values.shape[1:]), np.arange(len(values))
-    return Rows(values, spec, index, labels, classes, private=True)
+    return Rows(values, spec, index, labels, classes, private=True, weights=weights)
 
 
 def _encode_array(array: np.ndarray, path: str, tensors: Tensors) -> dict[str, Any]:

@@ -52,6 +52,16 @@ class Scores:
     def accuracy(self) -> float:
         return float(np.mean(self.predicted == self.truth))
 
+    @property
+    def balanced_accuracy(self) -> float:
+        rows, _, right = self.counts
+        return float(np.mean(right[rows > 0] / rows[rows > 0]))
+
+    @property
+    def top5_accuracy(self) -> float | None:
+        """None for few classes, of which nearly all are among the best five."""
+        return float(np.mean(self.place < TOP)) if len(self.classes) >= 2 * TOP else None
+
     @cached_property
     def counts(self) -> np.ndarray:
         """For each class: its rows, the rows taken for it, and the rows of it that were right."""
@@ -73,14 +83,12 @@ class Scores:
         return shown, matrix
 
     def as_json(self) -> dict[str, Any]:
-        rows, _, right = self.counts
-        many = len(self.classes) >= 2 * TOP  # of fewer, nearly everything is among the best five
         return {
             "rows": len(self.truth),
             "accuracy": self.accuracy,
             "interval": interval(self.accuracy, len(self.truth)),
-            "balanced_accuracy": float(np.mean(right[rows > 0] / rows[rows > 0])),
-            "top5_accuracy": float(np.mean(self.place < TOP)) if many else None,
+            "balanced_accuracy": self.balanced_accuracy,
+            "top5_accuracy": self.top5_accuracy,
             "per_class": [
                 {
                     "class": name,

@@ -28,6 +28,11 @@ def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
+def score_text(score: float | None, name: str) -> str:
+    """Sweeps maximise, so they hold minus the log loss."""
+    return f"{-score:.3f}" if score is not None and name == "log-loss" else percent(score)
+
+
 def trials_table(trials: Trials) -> Table:
     rows = [
         (

@@ -76,6 +76,8 @@ def changed_settings(value: object) -> Any:
     """An estimator as plain values, without defaults, so that later releases can add settings."""
     if isinstance(value, list | tuple):
         return tuple(map(changed_settings, value))
+    if isinstance(value, dict):
+        return {str(label): changed_settings(weight) for label, weight in value.items()}
     if not isinstance(value, BaseEstimator):
         return value.tolist() if hasattr(value, "tolist") else value
     settings = value.get_params(deep=False)

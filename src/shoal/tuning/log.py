@@ -59,6 +59,9 @@ class TrialLog:
             write_atomically(self._file(self._lines), safetensors.numpy.save(tensors))
         stored = [replace(t, state={}, state_file=self._lines if t.state else None) for t in trials]
         records = [{key: getattr(trial, name) for key, name in KEYS.items()} for trial in stored]
+        for record, trial in zip(records, stored, strict=True):
+            if trial.accuracy != trial.score:
+                record["accuracy"] = trial.accuracy
         with errors_naming(self.path), self.path.open("ab") as file:
             file.write(json.dumps(records).encode() + b"\n")
             file.flush()
@@ -134,7 +137,10 @@ def written_by_first_release(path: Path) -> bool:
 
 def _trial_from(record: dict[str, Any]) -> Trial:
     trial = Trial(**{name: record[key] for key, name in KEYS.items()})
-    scored = trial.score is not None and 0 <= trial.score <= 1
+    trial = replace(trial, accuracy=record.get("accuracy", trial.score))
+    scored = (
+        trial.score is not None and math.isfinite(trial.score) and 0 <= (trial.accuracy or 0) <= 1
+    )
     numbers = trial.setting, trial.fold, trial.rung, trial.state_file or 0
     whole = all(type(number) is int for number in numbers)
     if scored == bool(trial.error) or not whole or not math.isfinite(trial.seconds):

@@ -10,6 +10,7 @@ import numpy as np
 from shoal.checks import MisfitError
 from shoal.estimators import Model
 from shoal.estimators.preprocessing import Preprocessed
+from shoal.estimators.scoring import Verdicts
 from shoal.estimators.trial import Trial
 from shoal.features.pca import FittedPCA, check_components
 from shoal.nn.solver import State
@@ -20,7 +21,7 @@ from shoal.tuning import sharing
 from shoal.tuning.log import TrialLog
 from shoal.tuning.sharing import Cache, Fold, n_components
 from shoal.tuning.stacks import grouped, plan_stacks
-from shoal.tuning.workers import Job, Workers
+from shoal.tuning.workers import Job, Workers, work
 
 KEPT = 1 / 3  # the share of the settings that survives a rung
 MOST_CUTS = 2  # a ranking after less than a ninth of training is mostly noise
@@ -53,7 +54,9 @@ class GridSearch:
         log: TrialLog,
         workers: Workers,
         cache: Cache | None,
+        keeps_verdicts: bool = False,
     ) -> None:
+        self._keeps_verdicts = keeps_verdicts
         self.models, self.folds, self.ends = models, folds, rung_ends(len(models), halving)
         self.log, self.workers, self.cache = log, workers, cache
         most = max((fold.train for fold in folds), key=len)
@@ -89,6 +92,30 @@ class GridSearch:
         model = self.models[self._leader.setting]
         data = self._data(group).narrowed(n_components(model))
         return model.classifier.predictor_from(self.log.state(self._leader), data)
+
+    def verdicts_at_hand(self, setting: int) -> Verdicts | None:
+        trials = self.standing(setting, len(self.ends) - 1)
+        return self.verdicts(setting) if all(trial.verdicts for trial in trials) else None
+
+    def verdicts(self, setting: int) -> Verdicts:
+        """A finished setting's, on all the folds. Those of a trial from the log are made anew."""
+        model, found = self.models[setting], []
+        for trial in self.standing(setting, len(self.ends) - 1):
+            fold, verdicts = self.folds[trial.fold], trial.verdicts
+            if verdicts is None and self._leader and self._leader.setting == setting:
+                winner = self.winner()
+                scores, kind = winner.score_batches(fold.val), winner.classifier.score_kind
+                verdicts = Verdicts.of(scores, fold.val, kind, fold.scoring)
+            elif verdicts is None:
+                group = next(
+                    g for g in self.groups if setting in g.settings and g.fold == trial.fold
+                )
+                members, axes = [model.classifier], n_components(model)
+                job = Job([setting], trial.fold, 0, members, self._data(group), axes, 1.0, False)
+                verdicts = work(job, ())[0].verdicts
+            assert verdicts
+            found.append(verdicts)
+        return Verdicts.pooled(found)
 
     def _trial_at(self, setting: int, fold: int, rung: int) -> Trial | None:
         """A fold with fewer rows may have finished at an earlier rung than the others."""
@@ -144,7 +171,7 @@ class GridSearch:
         for size, stack in plan_stacks(self.models, settings, data, budget, len(self.groups)):
             if stack := [setting for setting in stack if setting in missing]:
                 members = [self.models[setting].classifier for setting in stack]
-                all_threads = members[0].exact or (alone and len(self.models) == 1)
+                all_threads = members[0].is_exact(data.shape) or (alone and len(self.models) == 1)
                 axes, end = n_components(self.models[stack[0]]), self.ends[rung]
                 yield size, Job(stack, group.fold, rung, members, data, axes, end, all_threads)
 
@@ -183,6 +210,8 @@ class GridSearch:
 
     def _record(self, trials: list[Trial]) -> None:
         """Log a stack, with the states that may be needed: the unfinished, and a new leader's."""
+        if not self._keeps_verdicts:
+            trials = [replace(trial, verdicts=None) for trial in trials]
         with self._lock:
             former = [self._leader] if self._leader else []
             leader = self._best_of(former + trials)

@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from sklearn.base import clone
 
 from shoal.data.rows import Rows
+from shoal.data.splits import Split
 from shoal.estimators import Model
 from shoal.estimators.preprocessing import Preprocessed
 from shoal.tuning.grid import changed_settings
@@ -20,6 +21,16 @@ class Fold:
     train: Rows
     val: Rows
     rotating: bool  # whether it is one of cross-validation's, and not a validation set
+    scoring: str = "accuracy"
+
+
+class Folds(NamedTuple):
+    """A validation set, which is then the one fold, or the folds of cross-validation."""
+
+    train: Rows
+    val: Rows | None
+    positions: list[Split]
+    each: list[Fold]
 
 
 def n_components(model: Model) -> int | None:
@@ -54,7 +65,7 @@ def preprocessed(
 
 def preprocessed_fold(models: Sequence[Model], fold: Fold, cache: Cache | None) -> Preprocessed:
     data = preprocessed(models, fold.train, fold.val, cache)
-    return replace(data, val_is_fold=fold.rotating)
+    return replace(data, val_is_fold=fold.rotating, scoring=fold.scoring)
 
 
 def held_bytes(data: Preprocessed) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
 
 from shoal.checks import check_count, check_seed
@@ -24,13 +25,16 @@ from shoal.data.rows import Rows, fingerprint
 from shoal.estimators import Model
 from shoal.estimators.base import Classifier
 from shoal.estimators.front import Estimator, training_rows
+from shoal.estimators.scoring import Verdicts, check_scoring
 from shoal.inputs.spec import InputSpec
+from shoal.predict.predictor import Predictor
 from shoal.progress import Progress, silent
+from shoal.tuning import first_release
 from shoal.tuning.grid import Grid, changed_settings, configured, settings_of, settle_seeds
 from shoal.tuning.log import TrialLog, written_by_first_release
 from shoal.tuning.results import tabulate
 from shoal.tuning.search import GridSearch
-from shoal.tuning.sharing import Cache, Fold
+from shoal.tuning.sharing import Cache, Fold, Folds
 from shoal.tuning.stacks import default_budget
 from shoal.tuning.workers import Workers
 
@@ -39,6 +43,15 @@ class _Candidates(NamedTuple):
     settings: list[dict[str, Any]]
     models: list[Model]  # one for each
     seed: int  # of the draws and the folds
+
+
+class Finished(NamedTuple):
+    """A setting that trained to the end."""
+
+    setting: dict[str, Any]
+    model: Model  # not fitted
+    verdicts: Verdicts | None  # None where only a log knew the trial, unless it is the best
+    predictor: Predictor | None = None  # the best's, on a validation set
 
 
 def _winner_has(method: str) -> Any:
@@ -51,7 +64,7 @@ def _winner_has(method: str) -> Any:
 class Sweep(ClassifierMixin, Estimator):
     """Find the best of a `grid` of settings for a shoal classifier or `Model`.
 
-    Settings are scored on the validation set given to `fit`, or else by `cv`: a number of
+    Settings get their `scoring` on the validation set given to `fit`, or else by `cv`: a number of
     stratified folds (5 by default) or any scikit-learn splitter. `n_iter` draws that many random
     settings, and lets the grid hold SciPy distributions. `halving` stops the losers early. With a
     `log` file, an interrupted sweep resumes. `stack_bytes` bounds the memory of each stack, and
@@ -64,6 +77,7 @@ class Sweep(ClassifierMixin, Estimator):
         grid: Grid,
         *,
         cv: Any = None,
+        scoring: str = "accuracy",
         n_iter: int | None = None,
         halving: bool = False,
         log: str | os.PathLike[str] | None = None,
@@ -74,6 +88,7 @@ class Sweep(ClassifierMixin, Estimator):
         self.estimator = estimator
         self.grid = grid
         self.cv = cv
+        self.scoring = scoring
         self.n_iter = n_iter
         self.halving = halving
         self.log = log
@@ -89,6 +104,7 @@ class Sweep(ClassifierMixin, Estimator):
         y_val: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         progress: Progress = silent,
     ) -> Self:
         """Score every setting. After folds, the winner is trained again on all the rows.
@@ -99,63 +115,81 @@ class Sweep(ClassifierMixin, Estimator):
         candidates = self._candidates()
         if X_val is not None and (self.cv is not None or groups is not None):
             raise ValueError("give either a validation set or cv and groups, not both")
-        train, val = training_rows(X, y, X_val, y_val)
+        train, val = training_rows(X, y, X_val, y_val, sample_weight)
         if groups is not None:
             train = replace(train, groups=np.asarray(groups))
-        self._search(candidates, train, val, progress, cache=None)
+        with resident():
+            best = self._search(candidates, self.folds(train, val, candidates.seed), progress)[0]
+            predictor = best.predictor or best.model.train(train)
+        winner = best.model if isinstance(self.estimator, Model) else best.model.classifier
+        self.best_estimator_ = clone(winner).set_fitted(predictor)
         if errors := [error for error in self.cv_results_["error"] if error]:
             causes = "; ".join(list(dict.fromkeys(errors))[:3])
             count = f"{len(errors)} of {len(self.cv_results_['params'])} settings"
             warnings.warn(f"{count} were dropped: {causes}", FitFailedWarning, stacklevel=2)
         return self
 
-    def fit_rows(
-        self,
-        train: Rows,
-        val: Rows | None,
-        progress: Progress = silent,
-        cache: Cache | None = None,
-    ) -> Self:
-        """`fit` for checked rows. Preprocessing is taken from `cache`, and left in it."""
-        return self._search(self._candidates(), train, val, progress, cache)
+    def folds(self, train: Rows, val: Rows | None, seed: int) -> Folds:
+        """The validation set, or else `cv`'s folds of checked rows."""
+        if val is not None:
+            positions = [(np.arange(len(train)), np.arange(len(val)))]
+            return Folds(train, val, positions, [Fold(train, val, False, self.scoring)])
+        # A log of release 0.1.0 resumes on its folds, in which copies could lie apart.
+        together = not self._resumes_first_release
+        positions = splits.folds(train, 5 if self.cv is None else self.cv, seed, together)
+        each = [Fold(train.subset(a), train.subset(b), True, self.scoring) for a, b in positions]
+        return Folds(train, None, positions, each)
+
+    def compare(
+        self, folds: Folds, progress: Progress = silent, cache: Cache | None = None
+    ) -> list[Finished]:
+        """The settings that finished, the best first, for a caller that makes its own choice.
+
+        Nothing is trained again on all the rows. Preprocessing is kept in `cache`.
+        """
+        return self._search(self._candidates(), folds, progress, cache, with_verdicts=True)
 
     def _search(
         self,
         candidates: _Candidates,
-        train: Rows,
-        val: Rows | None,
+        folds: Folds,
         progress: Progress,
-        cache: Cache | None,
-    ) -> Self:
-        settings, models, seed = candidates
-        if val is None:
-            positions = self._folds(train, seed)
-            folds = [Fold(train.subset(a), train.subset(b), rotating=True) for a, b in positions]
-        else:
-            positions = [(np.arange(len(train)), np.arange(len(val)))]
-            folds = [Fold(train, val, rotating=False)]
+        cache: Cache | None = None,
+        with_verdicts: bool = False,
+    ) -> list[Finished]:
+        settings, models, _ = candidates
+        identity = self._identity(models, folds) if self.log else {}
+        if self._resumes_first_release:
+            models = [first_release.as_trained(model) for model in models]
         budget = int(self.stack_bytes or default_budget(models))
         with TemporaryDirectory(prefix="shoal-") as scratch, resident():
-            identity = self._identity(models, train, val, positions) if self.log else {}
             log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
-            released = self.log is not None and written_by_first_release(Path(self.log))
-            trained = [_in_floats(model) for model in models] if released else models
-            search = GridSearch(trained, folds, self.halving, log, Workers(self.n_jobs), cache)
+            workers = Workers(self.n_jobs)
+            search = GridSearch(
+                models, folds.each, self.halving, log, workers, cache, with_verdicts
+            )
             try:
                 search.run(progress)
             finally:
-                self._summarise(tabulate(search, settings))
-            if self.cv_results_["trained"].max() < 1:
-                error = next(filter(None, self.cv_results_["error"]))
-                raise ValueError(f"no setting finished: {error}")
-            best = models[self.best_index_]
-            predictor = best.train(train) if val is None else search.winner()
-        winner = best if isinstance(self.estimator, Model) else best.classifier
-        self.best_estimator_ = clone(winner).set_fitted(predictor)
-        return self
+                self._summarise(results := tabulate(search, settings))
+            if results["trained"].max() < 1:
+                raise ValueError(f"no setting finished: {next(filter(None, results['error']))}")
+            ranked = np.argsort(results["rank_test_score"], kind="stable").tolist()
+            best, *others = [i for i in ranked if results["trained"][i] == 1]
+            verdicts = search.verdicts(best) if with_verdicts else None
+            predictor = None if folds.val is None else search.winner()
+            return [
+                Finished(settings[best], models[best], verdicts, predictor),
+                *(Finished(settings[i], models[i], search.verdicts_at_hand(i)) for i in others),
+            ]
 
     def check_settings(self) -> None:
         self._candidates()
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The winner's `scoring`."""
+        winner = self._fitted("best_estimator_")
+        return float(get_scorer(self.scoring)(winner, X, y, sample_weight=sample_weight))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         return self._fitted("best_estimator_").predict(X)
@@ -188,29 +222,27 @@ class Sweep(ClassifierMixin, Estimator):
         steps = set(vars(model)) & set().union(*settings)
         if steps and not isinstance(self.estimator, Model):
             raise ValueError(f"to tune {steps.pop()}, sweep a Model(classifier)")
+        check_scoring(self.scoring, all(hasattr(model, "predict_proba") for model in models))
         settle_seeds(models)
         return _Candidates(settings, models, seed)
 
-    def _folds(self, rows: Rows, seed: int) -> list[splits.Split]:
-        cv = 5 if self.cv is None else self.cv
-        # A log of release 0.1.0 resumes on its folds, in which copies could lie apart.
-        released = self.log is not None and written_by_first_release(Path(self.log))
-        return splits.folds(rows, cv, seed, copies_together=not released)
+    @property
+    def _resumes_first_release(self) -> bool:
+        return self.log is not None and written_by_first_release(Path(self.log))
 
-    def _identity(
-        self,
-        models: Sequence[Model],
-        train: Rows,
-        val: Rows | None,
-        positions: Sequence[splits.Split],
-    ) -> dict[str, Any]:
+    def _identity(self, models: Sequence[Model], folds: Folds) -> dict[str, Any]:
         """What a log must agree with. It is part of the log's format."""
+        train, val, positions, _ = folds
         data: list[np.ndarray | Rows] = [train, train.labels, train.classes]
         if val is not None:
             data += [val, val.labels]
-        if self.log is not None and written_by_first_release(Path(self.log)):
-            models = [_with_float32_as_default(model) for model in models]
-        settings = json.dumps([changed_settings(model) for model in models], default=repr)
+        if train.weights is not None:
+            data += [train.weights]
+        if self._resumes_first_release:
+            models = [first_release.as_logged(model) for model in models]
+        described = [changed_settings(model) for model in models]
+        scoring = [] if self.scoring == "accuracy" else [self.scoring]
+        settings = json.dumps([*described, *scoring], default=repr)
         identity = {
             "data": fingerprint(data),
             "folds": fingerprint(side for pair in positions for side in pair),
@@ -226,17 +258,3 @@ class Sweep(ClassifierMixin, Estimator):
         if results["trained"][best]:
             self.best_index_, self.best_params_ = best, results["params"][best]
             self.best_score_ = float(results["mean_test_score"][best])
-
-
-def _in_floats(model: Model) -> Model:
-    """The weights in a log of release 0.1.0 belong to axes and features that were not rounded."""
-    if getattr(model.classifier, "precision", None) != "auto":
-        return model
-    return clone(model).set_params(classifier__precision="float32")
-
-
-def _with_float32_as_default(model: Model) -> Model:
-    """A log leaves defaults out of its settings, and release 0.1.0's precision was "float32"."""
-    if getattr(model.classifier, "precision", None) != "float32":
-        return model
-    return clone(model).set_params(classifier__precision="auto")

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from shoal.data.dataset import Dataset
+from shoal.data.units import is_table
 from shoal.estimators import (
     HOG,
     PCA,
@@ -75,11 +76,13 @@ GPU_NET = replace(
     mixup=0.4,
 )
 FILTERS = {"quick": 48, "standard": 192, "thorough": 320}
-LINEAR_EPOCHS = {"quick": 2, "standard": 8, "thorough": 16}
 LINEAR_AXES = {"quick": 128, "standard": 256, "thorough": 384}
 # A grid shrinks until it fits into so many multiplications, down to a single setting.
 GRID_BUDGET = {"quick": 0, "standard": 6e9, "thorough": 4e11}
 STEP_OVERHEAD = 2e6  # of a model's step, in multiplications
+# Multiplications in a linear model's pass from which its grid is smaller, and no SVM is tried.
+SMALL_LINEAR, LARGE_LINEAR = 3e7, 3e8
+USUAL_REG = 0.3  # times features / rows: the penalty of a prior that spreads the scores by about 2
 KS = (1, 3, 5, 10, 20, 50, 100, 200)
 
 
@@ -90,6 +93,8 @@ class Recipe:
     estimator: Model
     grid: dict[str, Any]
     may_flip: bool = False  # if validation data speaks for it
+    usual: dict[str, Any] = field(default_factory=dict)  # a setting that is known to do well
+    further: dict[str, list[Any]] = field(default_factory=dict)  # values beyond the grid's edges
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,16 @@ class Problem:
     seed: int = 0
     device: str = "cpu"
     pretrained: Pretrained = field(default_factory=Pretrained)
+    is_table: bool = False  # whether its columns are in units of their own
+    folds: int = 1
+    score: str = "accuracy"
 
     @classmethod
     def of(cls, data: Dataset, effort: str = "standard", seed: int = 0) -> "Problem":
-        return cls(len(data.y_train), data.spec.shape, len(data.classes), effort, seed)
+        rows = data.rows["train"]
+        return cls(
+            len(rows), data.spec.shape, len(data.classes), effort, seed, is_table=is_table(rows)
+        )
 
     @property
     def is_image(self) -> bool:
@@ -132,24 +143,69 @@ class Problem:
 
 def ladder(problem: Problem, models: Sequence[str], features: str | None) -> list[Recipe]:
     """With no choice of features: each model on the input as it is, then the net on richer ones."""
-    models = list(dict.fromkeys(models)) or list(MODELS)
+    models = list(dict.fromkeys(models)) or _usual_models(problem, features or "pixels")
     pairs = [(model, features or "pixels") for model in models]
     if features is None and "net" in models and problem.is_image:
         pairs += [("net", "hog"), ("net", "patches")]
     return [recipe(problem, *pair) for pair in pairs]
 
 
+def _usual_models(problem: Problem, features: str) -> list[str]:
+    """The SVM takes ten times softmax's passes, and has no probabilities."""
+    width = _linear_width(problem, plain(problem, "svm", features), features)
+    large = problem.rows * width * problem.classes > LARGE_LINEAR
+    return [m for m in MODELS if m != "svm" or not (large or problem.score == "log-loss")]
+
+
 def recipe(problem: Problem, model: str, features: str) -> Recipe:
-    estimator = plain(problem, model, features)
-    if model == "knn":
-        return Recipe(model, features, estimator, _knn_grid(problem, features))
-    pixels = features == "pixels" and problem.is_image
-    kind = features if pixels or features in ("hog", "patches") else "vectors"
+    build = {"knn": _knn_recipe, "net": _net_recipe}.get(model, _linear_recipe)
+    found = build(problem, Recipe(model, features, plain(problem, model, features), {}))
+    found.estimator.on(problem.device)
+    return found
+
+
+def _knn_recipe(problem: Problem, bare: Recipe) -> Recipe:
+    small = problem.rows * math.prod(problem.shape) < 1e7
+    count = {"quick": 1, "standard": 3 if small else 2, "thorough": 3}[problem.effort]
+    pixels = bare.features == "pixels" and problem.is_image
+    if problem.is_table:
+        bare.estimator.classifier.set_params(scaling="standard")
+    grid = {
+        "n_neighbors": [k for k in KS if k == 1 or k <= problem.rows // 8],
+        "metric": ["l2", "cosine", "l1"][:count],
+        "weights": ["uniform", "distance"] if pixels else ["uniform", "distance", "exp"],
+    }
+    further = {"n_neighbors": [k for k in (*KS, 500, 1000) if k <= problem.rows // 3]}
+    return replace(bare, grid=grid, usual={"n_neighbors": 1}, further=further)
+
+
+def _linear_recipe(problem: Problem, bare: Recipe) -> Recipe:
+    """A path of penalties around the usual one, half a decade apart."""
+    estimator, width = bare.estimator, _linear_width(problem, bare.estimator, bare.features)
+    if width < _width(problem, estimator):
+        estimator.pca = PCA(width, whiten=0.3, solver="sampled", random_state=problem.seed)
+    estimator.classifier.set_params(scaling=_scaling(problem, bare.features))
+    usual = (1 if problem.is_table else USUAL_REG * width) / problem.rows  # a table: C = 1
+    usual *= 3 if bare.model == "svm" else 1
+    regs = {step: float(f"{usual * 10 ** (step / 2):.1g}") for step in range(-8, 9)}
+    small = problem.rows * width * problem.classes < SMALL_LINEAR
+    reach = 2 if small and bare.model == "softmax" and problem.effort != "quick" else 1
+    grid = {"reg": [regs[step] for step in range(-reach, reach + 1)]}
+    return replace(bare, grid=grid, usual={"reg": regs[0]}, further={"reg": list(regs.values())})
+
+
+def _linear_width(problem: Problem, estimator: Model, features: str) -> int:
+    """Many pixels are cut down to their leading axes."""
+    width, axes = _width(problem, estimator), LINEAR_AXES[problem.effort]
+    cut = features == "pixels" and problem.is_image and axes < width / 2
+    return min(axes, problem.rows) if cut else width
+
+
+def _net_recipe(problem: Problem, bare: Recipe) -> Recipe:
+    estimator, pixels = bare.estimator, bare.features == "pixels" and problem.is_image
+    kind = bare.features if pixels or bare.features in ("hog", "patches") else "vectors"
     net = NETS[kind][problem.effort]
-    if model != "net":
-        axes = LINEAR_AXES[problem.effort] if pixels else 0
-        net = Net((), LINEAR_EPOCHS[problem.effort], 0, reg=0.1, axes=axes)
-    elif problem.is_thumbnail and problem.effort != "thorough":
+    if problem.is_thumbnail and problem.effort != "thorough":
         net = replace(NETS["hog"][problem.effort], hidden=(128,), rate=1e-2, dropout=0.1)
     elif pixels and problem.effort == "thorough" and problem.device != "cpu":
         cuda = problem.device.startswith("cuda")
@@ -157,40 +213,38 @@ def recipe(problem: Problem, model: str, features: str) -> Recipe:
         estimator.classifier.set_params(precision="bfloat16" if cuda else "auto")
     width = _width(problem, estimator)
     if 0 < net.axes < width / 2:
-        width = max(min(net.axes, problem.rows // (4 if net.hidden else 10)), 1)
+        width = max(min(net.axes, problem.rows // 4), 1)
         estimator.pca = PCA(width, whiten=0.7, solver="sampled", random_state=problem.seed)
-    net = replace(net, batch=problem.batch(net.batch), rate=net.rate or min(1 / width, 0.03))
+    net = replace(net, batch=problem.batch(net.batch))
     net = replace(net, epochs=problem.epochs(net.epochs, net.batch))
+    estimator.shift, estimator.crop = problem.side // LARGE_SIDE if net.shifts else 0, net.crop
     estimator.classifier.set_params(
+        hidden=net.hidden,
         learning_rate=net.rate,
         reg=net.reg,
         epochs=net.epochs,
         batch_size=net.batch,
-        scaling={"pixels": "global", "vectors": "auto"}.get(kind, "standard"),
+        dropout=net.dropout,
+        label_smoothing=net.smoothing,
+        mixup=net.mixup,
+        activation=net.activation,
+        batch_norm=net.batch_norm,
+        scaling=_scaling(problem, bare.features),
         keep_best=False,  # the rate falls to 0, and a best epoch would flatter the score
     )
-    if model == "net":
-        estimator.shift, estimator.crop = problem.side // LARGE_SIDE if net.shifts else 0, net.crop
-        estimator.classifier.set_params(
-            hidden=net.hidden,
-            dropout=net.dropout,
-            label_smoothing=net.smoothing,
-            mixup=net.mixup,
-            activation=net.activation,
-            batch_norm=net.batch_norm,
-        )
-    may_flip = model == "net" and kind != "vectors" and problem.effort != "quick"
-    return Recipe(
-        model, features, estimator.on(problem.device), _grid(problem, net, width), may_flip
-    )
+    may_flip = kind != "vectors" and problem.effort != "quick"
+    return _with_net_grid(replace(bare, may_flip=may_flip), problem, net, width)
+
+
+def _scaling(problem: Problem, features: str) -> str:
+    """Pixels and embeddings are not scaled column by column."""
+    return "standard" if problem.is_table or features in ("hog", "patches") else "global"
 
 
 def plain(problem: Problem, model: str, features: str) -> Model:
     """A classifier with its default settings, on features that suit the images' size."""
     classifiers = {"knn": KNNClassifier(), "net": NetClassifier(random_state=problem.seed)}
-    classifier = classifiers.get(model) or LinearClassifier(
-        model, optimizer="adamw", random_state=problem.seed
-    )
+    classifier = classifiers.get(model) or LinearClassifier(model, random_state=problem.seed)
     return Model(classifier, features=_features(problem, features)).on(problem.device)
 
 
@@ -233,23 +287,18 @@ def _width(problem: Problem, model: Model) -> int:
     return math.prod(problem.shape)
 
 
-def _knn_grid(problem: Problem, features: str) -> dict[str, Any]:
-    small = problem.rows * math.prod(problem.shape) < 1e7
-    count = {"quick": 1, "standard": 3 if small else 2, "thorough": 3}[problem.effort]
-    pixels = features == "pixels" and problem.is_image
-    return {
-        "n_neighbors": [k for k in KS if k == 1 or k <= problem.rows // 8],
-        "metric": ["l2", "cosine", "l1"][:count],
-        "weights": ["uniform", "distance"] if pixels else ["uniform", "distance", "exp"],
-    }
-
-
-def _grid(problem: Problem, net: Net, width: int) -> dict[str, Any]:
+def _with_net_grid(recipe: Recipe, problem: Problem, net: Net, width: int) -> Recipe:
     """Rates and regularisation around the recipe's own, as far as the budget goes."""
     weights = sum(a * b for a, b in pairwise((width, *net.hidden, problem.classes)))
     cost = net.epochs * problem.rows * (3 * weights + STEP_OVERHEAD * len(net.hidden) / net.batch)
-    grid: dict[str, Any] = {}
-    for settings, name, value, step in ((3, "learning_rate", net.rate, 3), (9, "reg", net.reg, 10)):
-        if settings * cost <= GRID_BUDGET[problem.effort] or (settings == 3 and not net.hidden):
-            grid[name] = [float(f"{value * step**power:.1g}") for power in (-1, 0, 1)]
-    return grid
+    further = {
+        name: [float(f"{value * step**power:.1g}") for power in range(-2, 3)]
+        for settings, name, value, step in (
+            (3, "learning_rate", net.rate, 3),
+            (9, "reg", net.reg, 10),
+        )
+        if settings * cost * max(problem.folds - 1, 1) <= GRID_BUDGET[problem.effort]
+    }
+    grid = {name: values[1:-1] for name, values in further.items()}
+    usual = {name: values[2] for name, values in further.items()}
+    return replace(recipe, grid=grid, usual=usual, further=further)

@@ -7,9 +7,10 @@ import numpy as np
 
 from shoal.data.dataset import Dataset
 from shoal.estimators import Model
-from shoal.report.scores import Scores, interval
-from shoal.tuning import Sweep
+from shoal.estimators.scoring import Verdicts
+from shoal.report.scores import Scores, Z, interval
 from shoal.tuning.grid import changed_settings
+from shoal.workflows.parts import Search
 from shoal.workflows.provenance import provenance
 from shoal.workflows.recipes import Recipe
 
@@ -20,15 +21,22 @@ class Result:
 
     recipe: Recipe
     model: Model
-    trials: list[dict[str, Any]]  # the best first
+    trials: list[dict[str, Any]]  # the chosen one first; none if there was nothing to validate on
+    verdicts: Verdicts | None  # of the chosen one
+    refit: bool  # whether `model` trained again on all the rows, after its setting was scored
     history: dict[str, np.ndarray]  # of the training that was validated
     train_accuracy: float | None
     test: Scores
     fit_seconds: float
 
     @property
-    def val_accuracy(self) -> float:
-        return self.trials[0]["val_accuracy"]
+    def val_accuracy(self) -> Any:
+        """None without validation."""
+        return self.trials[0]["val_accuracy"] if self.trials else None
+
+    @property
+    def val_score(self) -> Any:
+        return self.trials[0]["val_score"] if self.trials else None
 
     @property
     def features(self) -> str:
@@ -47,17 +55,24 @@ class Result:
         for name, value in changed_settings(self.model)[1].items():
             flat |= value[1] if name in ("classifier", "pca") else {name: value}
         flat.pop("random_state", None)
-        return flat | self.trials[0]["params"]
+        return flat | (self.trials[0]["params"] if self.trials else self.recipe.usual)
 
     def as_json(self) -> dict[str, Any]:
+        net = self.model.predictor().classifier
+        calibrated = net.score_kind == "probability"
         return {
             "model": self.recipe.model,
             "features": self.recipe.features,
             "params": self.params,
             "train_accuracy": self.train_accuracy,
             "val_accuracy": self.val_accuracy,
+            "val_score": self.val_score,
+            "refit": self.refit,
+            "temperature": getattr(net, "temperature", None) if calibrated else None,
             "test_accuracy": self.test.accuracy,
             "test_interval": interval(self.test.accuracy, len(self.test.truth)),
+            "balanced_accuracy": self.test.balanced_accuracy,
+            "top5_accuracy": self.test.top5_accuracy,
             "fit_seconds": self.fit_seconds,
             "trials": self.trials,
         }
@@ -66,34 +81,38 @@ class Result:
 @dataclass(frozen=True)
 class Run:
     data: Dataset
-    seed: int
+    search: Search
     results: list[Result]
+    tied: list[int]  # the results that did best on validation data, or as well but for noise
 
     @property
     def best(self) -> int:
-        """The first result with the highest validation accuracy."""
-        return int(np.argmax([result.val_accuracy for result in self.results]))
+        """A tie goes to softmax, which is small and quick, and whose scores are probabilities."""
+        tied = self.tied
+        return next((i for i in tied if self.results[i].recipe.model == "softmax"), tied[0])
+
+    @property
+    def majority_share(self) -> float:
+        """Of the training rows: the accuracy of always naming the largest class."""
+        return float(np.bincount(self.data.y_train).max() / len(self.data.y_train))
 
     def as_json(self) -> dict[str, Any]:
-        results = [result.as_json() for result in self.results]
-        return {"results": results, "best": self.best, "seed": self.seed, **provenance(self.data)}
-
-
-def ranked_trials(sweep: Sweep) -> list[dict[str, Any]]:
-    """The settings that were scored or that failed, the best first."""
-    table = getattr(sweep, "cv_results_", None)
-    if table is None:
-        return []
-    folds = [column for name, column in table.items() if name.startswith("split")]
-    return [
-        {
-            "rank": int(table["rank_test_score"][i]),
-            "params": {name: changed_settings(value) for name, value in table["params"][i].items()},
-            "val_accuracy": None if table["error"][i] else float(table["mean_test_score"][i]),
-            "fold_accuracies": [] if table["error"][i] else [float(fold[i]) for fold in folds],
-            "trained": float(table["trained"][i]),
-            "error": table["error"][i],
+        return {
+            "results": [result.as_json() for result in self.results],
+            "best": self.best,
+            "tied": sorted(self.tied),
+            "score": self.search.score,
+            "folds": self.search.folds,
+            "majority_share": self.majority_share,
+            "seed": self.search.seed,
+            **provenance(self.data),
         }
-        for i in np.argsort(table["rank_test_score"], kind="stable")
-        if table["trained"][i] or table["error"][i]
-    ]
+
+
+def tied_for_best(results: list[Result]) -> list[int]:
+    """Of results on the same validation rows: the best, and then those within its noise."""
+    scored = [(i, result.verdicts) for i, result in enumerate(results) if result.verdicts]
+    if not scored:
+        return list(range(len(results)))
+    scored.sort(key=lambda pair: -pair[1].score)
+    return [i for i, verdicts in scored if verdicts.lag_behind(scored[0][1]) <= Z]

@@ -10,8 +10,9 @@ from shoal.course.walkthrough.findings import Row, table
 from shoal.course.walkthrough.lesson import Lesson, time_text, timed
 from shoal.estimators import KNNClassifier, Model
 from shoal.report.page import Picture, Section
+from shoal.workflows.parts import Search
 from shoal.workflows.recipes import Recipe
-from shoal.workflows.train import Search, train
+from shoal.workflows.train import train
 
 ROWS, QUERIES, LOOP_QUERIES = 5000, 500, 50
 

@@ -14,9 +14,10 @@ from shoal.data.dataset import PARTS, Dataset
 from shoal.estimators import PCA, Model, NetClassifier
 from shoal.features.scaling import moments
 from shoal.progress import Tasks
+from shoal.workflows.parts import Search
 from shoal.workflows.recipes import Problem, Recipe
 from shoal.workflows.results import Result, Run
-from shoal.workflows.train import Search, train
+from shoal.workflows.train import train
 
 CIFAR_VARIANCE = 1.2e7  # summed over the pixels; the course's rates assume it
 BATCH = 200
@@ -125,7 +126,8 @@ class Lesson:
 
     @property
     def run(self) -> Run:
-        return Run(self.data, self.seed, self.results)
+        best = int(np.argmax([result.val_accuracy for result in self.results]))
+        return Run(self.data, Search(self.seed), self.results, tied=[best])
 
 
 def accuracies(result: Result) -> Accuracies:

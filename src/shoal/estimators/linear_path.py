@@ -1,0 +1,61 @@
+"""Training linear classifiers to their optimum: one path, from the strongest penalty down."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from shoal.estimators.linear_problem import LinearProblem
+from shoal.estimators.net_settings import NetSettings
+from shoal.estimators.preprocessing import Preprocessed
+from shoal.estimators.weights import row_weights
+from shoal.features.scaling import Scaler
+from shoal.nn.lbfgs import Evaluation, Lbfgs
+from shoal.nn.losses import rounded_svm_loss, softmax_loss_of_rows
+from shoal.nn.network import Params
+from shoal.progress import Progress
+
+TOLERANCE = 4e-4  # the share of the objective that may be left to gain
+NARROWING, NARROWEST = 3.0, 1e-4  # of the rounded corner of the SVM's hinge
+
+
+def solve_path(
+    stack: Sequence[NetSettings], data: Preprocessed, progress: Progress
+) -> Iterator[tuple[int, Params, list[float]]]:
+    """For settings that differ in `reg` alone: each one's place, its parameters and objectives."""
+    shared, scaler = stack[0], data.scaler(stack[0].scaling)
+    # The bias has no penalty, so centring moves no optimum. It only makes the way there shorter.
+    mean = data.scaler("center").mean if shared.scaling == "none" else scaler.mean
+    offset = (mean - scaler.mean) * scaler.scale
+    weights = row_weights(data.train, shared.class_weight)
+    problem = LinearProblem(data.train, weights, Scaler(mean, scaler.scale), shared.device)
+    start = np.zeros((problem.classes, problem.width + 1), np.float32)
+    optimizer = Lbfgs(start, problem.spread.precondition)
+    svm = shared.loss == "svm"
+    smooth = _svm(problem, 1.0) if svm else partial(problem.evaluate, softmax_loss_of_rows)
+
+    for done, model in enumerate(sorted(range(len(stack)), key=lambda i: -stack[i].reg)):
+        penalty = np.append(np.full(problem.width, stack[model].reg), 0).astype(np.float32)
+        objectives, point = optimizer.minimise(smooth, penalty, TOLERANCE), optimizer.x
+        if svm:
+            point = _narrowed(optimizer, problem, penalty, objectives)
+        w, b = point[:, :-1], point[:, -1] - (point[:, :-1] @ offset).astype(np.float32)
+        yield model, {"W1": w.T[None], "b1": (b - b.mean())[None]}, objectives
+        progress((done + 1) / len(stack))
+
+
+def _svm(problem: LinearProblem, width: float) -> partial[Evaluation]:
+    return partial(problem.evaluate, partial(rounded_svm_loss, width=width))
+
+
+def _narrowed(
+    optimizer: Lbfgs, problem: LinearProblem, penalty: np.ndarray, objectives: list[float]
+) -> np.ndarray:
+    """L-BFGS stalls at corners, so the hinge starts round, and is sharpened while that matters."""
+    width = 1.0
+    while width > NARROWEST:
+        width, before, optimizer = width / NARROWING, objectives[-1], optimizer.branch(NARROWING)
+        objectives += optimizer.minimise(_svm(problem, width), penalty, TOLERANCE)
+        if before - objectives[-1] < 5 * TOLERANCE * before:
+            break
+    return optimizer.x

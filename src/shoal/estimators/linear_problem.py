@@ -1,0 +1,125 @@
+"""A linear classifier's loss on all the training rows, and its preconditioner.
+
+The point is one matrix (C, D + 1): each class's weights on the centred rows, and then its bias.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from shoal.compute.arrays import Array, namespace, to_device_of, to_numpy
+from shoal.compute.blocks import blocks
+from shoal.compute.devices import put
+from shoal.compute.randomness import sample
+from shoal.compute.subspace import leading_axes
+from shoal.compute.threads import map_threads, sum_threads
+from shoal.data.rows import Rows
+from shoal.features.scaling import Scaler
+from shoal.nn.lbfgs import Evaluation
+
+BLOCK_VALUES, LEAST_BLOCK, MOST_BLOCK = 2**19, 512, 2**14  # a block meets both products in cache
+KEPT_BYTES = 2**28  # of scaled rows; more are scaled anew in each pass
+ALL_AXES_UP_TO, LEADING_AXES, AXES_ROWS = 1024, 256, 8192
+FAR = 5  # times the median row's length
+
+RowLosses = Callable[[Array, Array], tuple[Array, Array]]
+
+
+class LinearProblem:
+    """The `rows`, scaled by `scaler`, which must also centre them."""
+
+    def __init__(
+        self, rows: Rows, weights: np.ndarray | None, scaler: Scaler, device: str = "cpu"
+    ) -> None:
+        self.index, copies = np.concatenate(rows.views), len(rows.views)
+        self.count, self.width, self.classes = len(self.index), rows.shape[1], len(rows.classes)
+        self.labels = put(np.tile(rows.labels.astype(np.int64), copies), device)
+        self.weights = None
+        if weights is not None:
+            self.weights = put(np.tile(weights / weights.mean(), copies).astype(np.float32), device)
+        self.source, self.scaler = scaler.placed(rows.source, device)
+        self.threads = None if device == "cpu" else 1
+        size = np.clip(BLOCK_VALUES // max(self.width, self.classes), LEAST_BLOCK, MOST_BLOCK)
+        self.parts = blocks(self.count, int(size) * (1 if device == "cpu" else 64))
+        self._kept: dict[int, Array] = {}
+        if 4 * self.count * self.width <= KEPT_BYTES:
+            scaled = map_threads(self._block, self.parts, self.threads)
+            self._kept = {part.start: x for part, x in zip(self.parts, scaled, strict=True)}
+        counted = self.index if weights is None else self.index[np.tile(weights > 0, copies)]
+        some = counted[np.sort(sample(len(counted), AXES_ROWS, seed=0))]
+        self.spread = Spread.of(scaler, rows.source, some)
+
+    def evaluate(self, row_losses: RowLosses, point: np.ndarray) -> Evaluation:
+        """The weighted mean of the rows' losses, in one pass over the blocks."""
+        placed = to_device_of(self.source, point)
+        w, b = placed[:, :-1], placed[:, -1:]
+
+        def sums(part: slice) -> np.ndarray:
+            """For each class: dw, db, the sum of |dscores|, and for the first class the loss."""
+            x, xp = self._block(part), namespace(w)
+            losses, dscores = row_losses((w @ x.mT + b).mT, self.labels[part])
+            if self.weights is not None:
+                losses, dscores = losses * self.weights[part], dscores * self.weights[part, None]
+            out = np.zeros((self.classes, self.width + 3), np.float32)
+            out[:, :-3] = to_numpy(dscores.mT @ x)
+            out[:, -3] = to_numpy(xp.sum(dscores, axis=0))
+            out[:, -2] = to_numpy(xp.sum(xp.abs(dscores), axis=0))
+            out[0, -1] = float(xp.sum(losses))
+            return out
+
+        total = np.zeros((self.classes, self.width + 3))
+        with np.errstate(all="ignore"):  # some BLAS raise false flags
+            total = sum_threads(sums, self.parts, total, self.threads) / self.count
+        gradient, curvature = total[:, :-2].astype(np.float32), total[:, -2:-1] / 2
+        return Evaluation(float(total[0, -1]), gradient, curvature.astype(np.float32))
+
+    def _block(self, part: slice) -> Array:
+        if part.start in self._kept:
+            return self._kept[part.start]
+        return self.scaler.take(self.source, self.index[part])
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The rows' `variances` along their leading `axes` (D, r), and the mean along all others.
+
+    A class's Hessian is about c · covariance + reg, where c is the mean of p (1 − p). Dividing by
+    that along each axis makes the valley round, and L-BFGS then takes a tenth of the passes.
+    """
+
+    axes: np.ndarray
+    variances: np.ndarray
+    rest: float
+
+    @classmethod
+    def of(cls, scaler: Scaler, X: np.ndarray, rows: np.ndarray) -> "Spread":
+        width = X.shape[1]
+        if width > ALL_AXES_UP_TO:
+            rows = rows[:: len(rows) * width // 2**23 + 1]
+        x = scaler.take(X, rows) / np.float32(len(rows) ** 0.5)
+        # A far row curves the loss only until it is fitted, so it must not decide the steps.
+        lengths = np.linalg.norm(x, axis=1, keepdims=True)
+        if longest := FAR * np.median(lengths):
+            x *= longest / np.maximum(lengths, longest)
+        if width <= min(ALL_AXES_UP_TO, len(x)):
+            axes = np.linalg.eigh(x.T @ x)[1]
+        else:
+            basis = leading_axes(x, min(LEADING_AXES, len(x), width), iterations=1, seed=0)
+            short = x @ basis
+            axes = basis @ np.linalg.eigh(short.T @ short)[1]
+        variances = np.square(x @ axes).sum(axis=0)
+        total, others = float(np.vdot(x, x)), max(width - len(variances), 1)
+        floor = 1e-6 * total / width + 1e-30
+        return cls(axes, variances + floor, max((total - float(variances.sum())) / others, floor))
+
+    def precondition(
+        self, gradient: np.ndarray, curvature: np.ndarray, penalty: np.ndarray
+    ) -> np.ndarray:
+        c, reg = curvature + np.float32(1e-4 * curvature.mean() + 1e-12), penalty[0]
+        dw, db = gradient[:, :-1], gradient[:, -1:]
+        along = dw @ self.axes
+        step = (along / (c * self.variances + reg)) @ self.axes.T
+        if self.axes.shape[1] < len(self.axes):
+            step += (dw - along @ self.axes.T) / (c * self.rest + reg)
+        return np.hstack([step, db / c])

@@ -1,0 +1,107 @@
+"""Which rows of a run train, validate and test, and by which score settings are compared."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.model_selection import KFold
+
+from shoal.data import splits
+from shoal.data.copies import with_copies
+from shoal.data.dataset import Dataset
+from shoal.data.rows import Rows
+from shoal.data.splits import Splitter
+from shoal.tuning import Sweep
+from shoal.tuning.sharing import Folds
+from shoal.workflows.recipes import Recipe
+
+SCORINGS = {"accuracy": "accuracy", "balanced": "balanced_accuracy", "log-loss": "neg_log_loss"}
+FOLDS_BELOW, FIVE_FOLDS_BELOW = 10_000, 1000  # rows
+UNBALANCED_FROM = 5  # the largest class's rows for each of the smallest's
+COUNTS_FROM = 5  # rows; a class with fewer cannot be learnt, however it is weighed
+
+
+@dataclass(frozen=True)
+class Search:
+    """How each recipe's grid is searched."""
+
+    seed: int = 0
+    folds: int | None = None  # None for one validation set
+    contiguous: bool = False
+    draws: int | None = None
+    halving: bool = False
+    log: Path | None = None
+    # These are left out of the text from which `tune` names its folder.
+    splitter: type[Splitter] = field(default=Splitter, repr=False)
+    score: str = field(default="accuracy", repr=False)  # one of SCORINGS
+    validates: bool = field(default=True, repr=False)
+
+    @classmethod
+    def suiting(cls, data: Dataset, seed: int, score: str | None) -> "Search":
+        """`train`'s own choice: folds for few rows, and balanced accuracy for rare classes."""
+        rows = data.rows["train"]
+        search = cls(seed, score=score or ("balanced" if is_unbalanced(rows) else "accuracy"))
+        if "val" in data.rows or len(rows) >= FOLDS_BELOW:
+            return search
+        # Copies and groups move together, so each counts once.
+        units = np.unique(splits.related(with_copies(rows)))
+        of_class = np.unique_counts(rows.labels if rows.groups is not None else rows.labels[units])
+        count = min(
+            5 if len(rows) < FIVE_FOLDS_BELOW else 3, np.median(of_class.counts), len(units)
+        )
+        return replace(search, folds=int(count)) if count >= 2 else replace(search, validates=False)
+
+    def sweep(self, recipe: Recipe) -> Sweep:
+        return Sweep(
+            recipe.estimator,
+            recipe.grid,
+            cv=KFold(self.folds or 5) if self.contiguous else self.folds,
+            scoring=SCORINGS[self.score],
+            n_iter=self.draws,
+            halving=self.halving,
+            log=self.log,
+            random_state=self.seed,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The rows of a run, by their use."""
+
+    folds: Folds | None  # None if the rows are too few to hold any out
+    everything: Rows  # all that a saved model may learn from
+    scarce: bool  # whether a winner should train again on `everything`
+    test: Rows
+
+    @classmethod
+    def of(cls, data: Dataset, search: Search, recipe: Recipe) -> "Parts":
+        rows, test = data.rows["train"].with_classes(), _like_train(data, "test")
+        if not search.validates:
+            return cls(None, rows, True, test)
+        if search.folds or search.contiguous:
+            rows = replace(rows, groups=None) if search.contiguous else rows
+            return cls(search.sweep(recipe).folds(rows, None, search.seed), rows, True, test)
+        if "val" in data.rows:
+            train, val, scarce = rows, _like_train(data, "val"), False
+        else:
+            share = splits.validation_share(data.rows["train"])
+            train, val = search.splitter(search.seed).hold_out(data.rows["train"], share)
+            scarce = share == splits.VAL_SHARE
+        train = train.with_classes()
+        val = val.with_classes(train.classes)
+        if (val.labels < 0).all():
+            raise ValueError(f"{data.name}: train has none of the classes of the validation rows")
+        return cls(search.sweep(recipe).folds(train, val, search.seed), rows, scarce, test)
+
+
+def is_unbalanced(rows: Rows) -> bool:
+    counts = np.bincount(rows.labels)
+    counts = counts[counts >= COUNTS_FROM]
+    return len(counts) > 1 and counts.max() >= UNBALANCED_FROM * counts.min()
+
+
+def _like_train(data: Dataset, part: str) -> Rows:
+    try:
+        return Rows.accepted(data.rows[part], data.spec)
+    except ValueError as error:
+        raise ValueError(f"{data.name}, {part} split: {error}") from error
