@@ -80,7 +80,7 @@ def fit(ours: Any, theirs: Any, data: Labelled, with_torch: bool = True) -> tupl
 
     @cache
     def settings() -> Any:
-        shape = Shape(cut, rows.shape[1], int(y.max()) + 1, augmented=False, dtype=X.dtype)
+        shape = Shape(cut, rows.shape[1], int(y.max()) + 1, cut, augmented=False, dtype=X.dtype)
         return clone(ours).set_params(optimizer="adamw").resolved(shape)
 
     def whole(bfloat16: bool) -> float:

@@ -21,7 +21,7 @@ CODES = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
 TILE_BOUNDS = 2**22  # bounds that a thread holds at a time
 BLOCK_VALUES, BLOCK_QUERIES = 2**23, 8192  # the most queries that a thread takes at a time
 SHARE_ROWS_BELOW = 256  # queries
-THREADS_FROM = 2**25  # values compared; fewer do not repay starting threads
+THREADS_FROM = 2**26  # values compared; fewer do not repay starting threads
 READING_COST = 8  # of a row, in comparisons
 
 
