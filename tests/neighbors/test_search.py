@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from shoal.compute.int8 import bytes_are_faster
 from shoal.neighbors import coded
 from shoal.neighbors.axes import Axes
-from shoal.neighbors.bounds import Bounds, NoBound
+from shoal.neighbors.bounds import Bounds
 from shoal.neighbors.coded import CodedBound
 from shoal.neighbors.copies import earlier_copies
 from shoal.neighbors.euclidean import EuclideanBound, gamma
@@ -36,7 +36,7 @@ def every_bound(rows, metric):
         return lambda X: CodedBound(build(X))
 
     builds = [ManhattanBound] if metric == "l1" else [euclidean(None), coded(euclidean(None))]
-    bounds = [NoBound(rows), *(build(rows) for build in builds)]
+    bounds = [build(rows) for build in builds]
     if rows.dtype == np.uint8 and rows.shape[1] >= max(RUNS) and metric != "cosine":
         bounds += [PooledBound(rows, metric, run, build) for run in RUNS for build in builds]
     if metric != "l1":
@@ -87,7 +87,9 @@ def test_every_bound_returns_what_brute_force_returns_ties_included(problem, met
 @given(problems(["ties", *AWKWARD]), st.sampled_from([*METRICS]))
 def test_no_bound_changes_the_answer_on_awkward_numbers(problem, metric):
     rows, queries, k = problem
-    plain, *others = (Index(rows, metric).search(queries, k, b) for b in every_bound(rows, metric))
+    index = Index(rows, metric)
+    index.bounds.choose = lambda queries, k: None
+    plain, *others = (index.search(queries, k, b) for b in [None, *every_bound(rows, metric)])
     expected = np.sort(brute_force(rows, queries, metric), axis=1)[:, :k]
     assert_allclose(plain.distances, expected, rtol=1e-10, atol=1e-13 * (metric == "cosine"))
     for found in others:

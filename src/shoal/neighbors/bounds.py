@@ -35,25 +35,7 @@ SKETCH_COST, POOLING_COST = 40, 5  # of preparing a value for a product, and of 
 class Candidate(NamedTuple):
     cost: float  # for each pair of a query and a row, before any is verified
     name: str
-    build: Build
-
-
-class NoBound:
-    """Excludes nothing, which makes the search brute force."""
-
-    unit, tile_queries = 1.0, 1024
-
-    def __init__(self, rows: Matrix) -> None:
-        self.tile_rows = min(max(2**20 // (rows.shape[1] * rows.dtype.itemsize), 16), 4096)
-
-    def of_queries(self, queries: np.ndarray) -> tuple[int, np.ndarray]:
-        return len(queries), np.full(len(queries), -np.inf)
-
-    def of_rows(self, tile: slice) -> int:
-        return tile.stop - tile.start
-
-    def between(self, queries: int, rows: int) -> np.ndarray:
-        return np.zeros((queries, rows), np.float32)
+    build: Build | None
 
 
 class Bounds:
@@ -63,23 +45,25 @@ class Bounds:
         self.rows, self.metric = rows, metric
         self._built: dict[str, Bound] = {}
 
-    def choose(self, queries: np.ndarray, k: int) -> Bound:
-        """A looser bound than the full one pays for the further rows that it lets by."""
+    def choose(self, queries: np.ndarray, k: int) -> Bound | None:
+        """None for brute force. A looser bound than the full one pays for the rows it lets by."""
         width, work = self.rows.shape[1], len(queries) * self.rows.size
         if work < FEW_VALUES:
-            return NoBound(self.rows)
+            return None
         quick = queries.dtype == self.rows.dtype != np.float64
         best = min(
-            Candidate(width * (DIRECT_COST if quick else FLOAT64_COST), "none", NoBound),
+            Candidate(width * (DIRECT_COST if quick else FLOAT64_COST), "none", None),
             Candidate(width * (1 + SKETCH_COST / len(queries)), "full", self._full),
         )
         probe, verifying = None, VERIFY_COST * width * self.rows.dtype.itemsize
         for candidate in sorted(self._candidates(queries)) if work > PROBE_FROM else ():
-            if candidate.cost < 0.8 * best.cost:
+            if candidate.build and candidate.cost < 0.8 * best.cost:
                 probe = probe or self._probe(queries, k)
                 cost = candidate.cost + probe(candidate.build) * verifying
                 if cost < best.cost:
                     best = candidate._replace(cost=cost)
+        if best.build is None:
+            return None
         if best.name not in self._built:
             self._built[best.name] = best.build(self.rows)
         return self._built[best.name]
@@ -110,6 +94,7 @@ class Bounds:
         yield from products(width, "full")
         for run in RUNS if pixels and width >= POOL_FROM and self.metric != "cosine" else ():
             for cost, name, build in products(width / run, f"pooled by {run}"):
+                assert build
                 pooled = partial(PooledBound, metric=self.metric, run=run, build=build)
                 yield Candidate(cost + width * POOLING_COST / q, name, pooled)
         if self.metric != "l1" and min(width, n / 4) >= 2 * AXES:

@@ -1,5 +1,6 @@
 """Exact search: bound every distance cheaply, then verify what the bound cannot exclude."""
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +15,14 @@ from shoal.neighbors.device import DeviceShortlist
 from shoal.neighbors.matrix import Matrix, without_tiny_rows
 from shoal.neighbors.protocol import Bound
 from shoal.neighbors.tree import LEAST_ROWS, MOST_WIDTH, TreeShortlist
-from shoal.neighbors.verify import NOBODY, room_for_minima, sort_heaps, verify, verify_listed
+from shoal.neighbors.verify import (
+    NOBODY,
+    room_for_minima,
+    sort_heaps,
+    verify,
+    verify_all,
+    verify_listed,
+)
 from shoal.neighbors.votes import Neighbors
 
 CODES = {"l2": distances.L2, "l1": distances.L1, "cosine": distances.COSINE}
@@ -115,20 +123,28 @@ class Index:
             found.distances[doubtful], found.indices[doubtful] = in_full
         return found
 
-    def _search_tiles(self, queries: np.ndarray, k: int, bound: Bound) -> Neighbors:
+    def _search_tiles(self, queries: np.ndarray, k: int, bound: Bound | None) -> Neighbors:
         """Threads share out the queries or, where those are few, the rows."""
         (n, width), count = self.rows.shape, len(queries)
         threads = thread_count() if (count + READING_COST) * self.rows.size > THREADS_FROM else 1
-        if count < SHARE_ROWS_BELOW and n >= 64 * k * threads:
+        scan = partial(self._scan, k=k, bound=bound) if bound else partial(self._brute_force, k=k)
+        if threads > 1 and count < SHARE_ROWS_BELOW and n >= 64 * k * threads:
             shares = blocks(n, ceil_divide(n, threads))
-            found = map_threads(lambda rows: self._scan(queries, rows, k, bound), shares)
+            found = map_threads(lambda rows: scan(queries, rows), shares)
             distances, indices = map(np.hstack, zip(*found, strict=True))
             order = np.argsort(distances, axis=1, kind="stable")[:, :k]
             return Neighbors(*(np.take_along_axis(a, order, 1) for a in (distances, indices)))
         rounds = ceil_divide(count, min(max(BLOCK_VALUES // width, 1), BLOCK_QUERIES) * threads)
         parts = blocks(count, ceil_divide(count, rounds * threads))
-        found = map_threads(lambda part: self._scan(queries[part], slice(0, n), k, bound), parts)
+        found = map_threads(lambda part: scan(queries[part], slice(0, n)), parts)
         return Neighbors(*map(np.vstack, zip(*found, strict=True)))
+
+    def _brute_force(self, queries: np.ndarray, share: slice, k: int) -> Neighbors:
+        found = _empty_heaps(len(queries), k)
+        for tile in _tiles(share, BLOCK_VALUES // 4 // self.rows.shape[1]):
+            verify_all(queries, self.rows[tile], tile.start, CODES[self.metric], *found)
+        sort_heaps(*found)
+        return found
 
     def _scan(self, queries: np.ndarray, share: slice, k: int, bound: Bound) -> Neighbors:
         """The neighbours among rows[share]. Each tile is read once, and meets all the queries."""
@@ -137,8 +153,7 @@ class Index:
         parts = blocks(len(queries), min(bound.tile_queries, TILE_BOUNDS // tile_rows))
         minima = room_for_minima(k)
         prepared = [bound.of_queries(queries[part]) for part in parts]
-        for tile in blocks(share.stop - share.start, tile_rows):
-            tile = slice(share.start + tile.start, share.start + tile.stop)
+        for tile in _tiles(share, tile_rows):
             rows, of_rows = self.rows[tile], bound.of_rows(tile)
             for part, (of_queries, offsets) in zip(parts, prepared, strict=True):
                 bounds = bound.between(of_queries, of_rows)
@@ -146,6 +161,11 @@ class Index:
                 verify(bounds, offsets, bound.unit, queries[part], rows, tile.start, metric, *heaps)
         sort_heaps(*found)
         return found
+
+
+def _tiles(share: slice, size: int) -> list[slice]:
+    parts = blocks(share.stop - share.start, size)
+    return [slice(share.start + part.start, share.start + part.stop) for part in parts]
 
 
 def _empty_heaps(count: int, k: int) -> Neighbors:

@@ -59,6 +59,21 @@ def verify(
 
 
 @kernel_without_allocation
+def verify_all(
+    queries: np.ndarray,
+    rows: np.ndarray,
+    first: int,
+    metric: int,
+    distances: np.ndarray,
+    indices: np.ndarray,
+) -> None:
+    """Offer every row to each query's heap, reading it once."""
+    for row in range(len(rows)):
+        for i in range(len(queries)):
+            _offer(queries[i], rows[row], first + row, metric, distances[i], indices[i])
+
+
+@kernel_without_allocation
 def verify_listed(
     queries: np.ndarray,
     rows: np.ndarray,
