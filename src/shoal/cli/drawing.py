@@ -1,7 +1,9 @@
 """Tables and progress bars. Users' text is never read as markup or as control codes."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 import rich.table
 from rich import box, progress
@@ -12,6 +14,8 @@ from shoal.cli.terminal import say
 from shoal.progress import Progress, Tasks
 from shoal.report.tables import Table
 from shoal.text import inert
+
+ESTIMATE_AFTER, LINE_SECONDS = 2.0, 10.0
 
 
 def show(table: Table, stderr: bool = False) -> None:
@@ -40,23 +44,51 @@ def _plain(value: object) -> Text:
 
 @contextmanager
 def progress_bars() -> Iterator[Tasks]:
-    """A bar for each task on a terminal; elsewhere, a line as each starts."""
+    """A bar for each task on a terminal; elsewhere, a line as it starts and some as it goes on."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     bars = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}"),
         console=console,
         transient=True,
         refresh_per_second=4,
         disable=not console.is_terminal,
     )
 
-    def start(name: str) -> Progress:
-        if not console.is_terminal:
-            say(f"{name} ...")
-        task = bars.add_task(inert(name), total=1)
-        return lambda share: bars.update(task, completed=share)
+    def start_bar(name: str) -> Progress:
+        task, start = bars.add_task(inert(name), total=1, left=""), monotonic()
+
+        def update(share: float) -> None:
+            bars.update(task, completed=share, left=time_left(share, monotonic() - start))
+
+        return update
 
     with bars:
-        yield start
+        yield start_bar if console.is_terminal else _start_lines
+
+
+def _start_lines(name: str) -> Progress:
+    """The lines come further apart as time passes, so a log stays short."""
+    say(f"{name} ...")
+    start, due = monotonic(), LINE_SECONDS
+
+    def update(share: float) -> None:
+        nonlocal due
+        seconds = monotonic() - start
+        if seconds >= due and (left := time_left(share, seconds)):
+            due = seconds + max(LINE_SECONDS, seconds / 5)
+            say(f"{name}: {share:.0%}, {left}")
+
+    return update
+
+
+def time_left(share: float, seconds: float) -> str:
+    """If the rest goes at the same pace. It is empty where that would mean nothing."""
+    if not 0 < share < 1 or seconds < ESTIMATE_AFTER:
+        return ""
+    left = seconds * (1 - share) / share
+    if left < 100:
+        return f"about {math.ceil(left)} s left"
+    return f"about {left / 60:.0f} min left" if left < 6000 else f"about {left / 3600:.1f} h left"
