@@ -126,6 +126,32 @@ def tune(
 
 
 @app.command()
+def probe(
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Files or folders of labelled embeddings.")
+    ],
+    shots: Annotated[
+        str | None,
+        Option(metavar="N,...", help="Also learn from only so many rows of each class: 1,5,10."),
+    ] = None,
+    draws: Annotated[int, Option(min=1, metavar="N", help="Draw those rows N times.")] = 5,
+    label: Label = None,
+    group: Group = None,
+    ignore: Ignore = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Compare embeddings by kNN and a tuned linear probe, in one table."""
+    from shoal.cli import jobs
+
+    ignored = tuple(ignore or ())
+    readings = [Reading(file, None, None, None, label, group, False, ignored) for file in files]
+    jobs.probe(readings, shots, draws, Common(None, False, seed, threads, json, device))
+
+
+@app.command()
 def evaluate(
     model: ModelFile,
     data: Data,

@@ -1,4 +1,4 @@
-"""What the commands that write a report do, and what they say."""
+"""What the commands that train or score models do, and what they say."""
 
 import sys
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from shoal.cli.terminal import say
 from shoal.compute.devices import check_device, check_room
 from shoal.compute.limits import limit_threads
 from shoal.data.dataset import Dataset
-from shoal.data.load import load_with
+from shoal.data.load import check_exists, load_with
 from shoal.data.readers.options import Options
 from shoal.data.release_splits import ReleaseSplitter
 from shoal.data.splits import Splitter
@@ -26,11 +26,13 @@ from shoal.report.tables import Table
 from shoal.tuning.log import LogRefusedError, written_by_first_release
 from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, reporting
+from shoal.workflows import probe as probing
 from shoal.workflows import train as training
 from shoal.workflows.choosing import Interrupted
 from shoal.workflows.folder import RunFolder
 from shoal.workflows.parts import Search
 from shoal.workflows.predict import options_for
+from shoal.workflows.provenance import provenance
 from shoal.workflows.recipes import Problem, Recipe, ladder
 from shoal.workflows.results import Run
 from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
@@ -101,6 +103,40 @@ def tune(
         say("Interrupted. Run the same command again to resume.")
         raise
     _finish_run(run, results, [sections.trials_table(run.results[0].trials)], folder, common)
+
+
+def probe(readings: Sequence[Reading], shots: str | None, draws: int, common: Common) -> None:
+    protocol = probing.Protocol(probing.parse_shots(shots), draws, common.seed, common.device)
+    for reading in readings:  # now, and not after the hours that earlier files may take
+        check_exists(reading.data)
+    lines: list[probing.Probed] = []
+    origins = []
+    try:
+        with limit_threads(common.threads), progress_bars() as tasks:
+            for reading in dict.fromkeys(readings):
+                data = _load(reading, common, tasks, probing.SplitterByPlace)[0]
+                data = replace(data, name=reading.data)
+                _describe(data)
+                for remark in probing.remarks(data, protocol):
+                    say(remark)
+                for line in probing.probe(data, protocol, tasks):
+                    lines.append(line)
+                origins.append(provenance(data))
+                del data  # before the next is read
+    except BaseException:
+        if lines:
+            show(replace(probing.comparison(lines), title="The results so far"), stderr=True)
+        raise
+    if not common.json:
+        return show(probing.comparison(lines))
+    results = {
+        "results": [line.as_json() for line in lines],
+        "draws": draws,
+        "seed": common.seed,
+        "data": [origin["data"] for origin in origins],
+        "versions": origins[0]["versions"],
+    }
+    sys.stdout.write(outputs.as_json(results))
 
 
 def evaluate(path: Path, reading: Reading, common: Common) -> None:

@@ -68,6 +68,7 @@ def load_with(source: str | os.PathLike[str], options: Options, splitter: Splitt
 
 def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
     """The data with only the splits that it came with."""
+    check_exists(source)
     path = Path(source).expanduser()
     if source == "digits" and not _holds_data(path):
         from sklearn.datasets import load_digits
@@ -94,11 +95,15 @@ def _holds_data(path: Path) -> bool:
     return any(not child.name.startswith(RUN_FILES) for child in path.glob("[!.]*"))
 
 
-def _read_path(path: Path, options: Options) -> Dataset:
-    if not path.exists():
+def check_exists(source: str | os.PathLike[str]) -> None:
+    path = Path(source).expanduser()
+    if source not in NAMES and not path.exists():
         near = get_close_matches(str(path).lower(), NAMES, n=1)
         hint = f"did you mean {near[0]}?" if near else f"the named data sets are {', '.join(NAMES)}"
         raise FileNotFoundError(f"{path} does not exist; {hint}")
+
+
+def _read_path(path: Path, options: Options) -> Dataset:
     if cifar := find_cifar(path):
         return read_cifar(cifar)
     return _read_folder(path, options) if path.is_dir() else _read_file(path, options)

@@ -24,9 +24,9 @@ class Classifier(PredictingEstimator):
     def train(self, rows: Rows, val: Rows | None = None) -> Predictor:
         return self.train_after(Preprocessed.unchanged(rows, val))
 
-    def train_after(self, data: Preprocessed) -> Predictor:
+    def train_after(self, data: Preprocessed, progress: Progress = silent) -> Predictor:
         with resident():
-            (trial,) = self.train_together([self], data)
+            (trial,) = self.train_together([self], data, progress=progress)
         if trial.error:
             raise ValueError(trial.error)
         return self.predictor_from(trial.state, data)

@@ -99,7 +99,7 @@ class KNNClassifier(Classifier):
         self.check_settings()
         return replace(predictor, classifier=self._over(knn.rows))
 
-    def train_after(self, data: Preprocessed) -> Predictor:
+    def train_after(self, data: Preprocessed, progress: Progress = silent) -> Predictor:
         """There is nothing to learn, and so nothing for validation data to choose."""
         return self.predictor_from({}, data)
 

@@ -1,5 +1,6 @@
 """Scoring a model on labelled data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from shoal.data.readers.options import Options
 from shoal.data.rows import Rows
 from shoal.data.survey import check_values
 from shoal.predict.predictor import Predictor
+from shoal.progress import Progress, silent
 from shoal.report.scores import Scores
 from shoal.text import listing
 from shoal.workflows.provenance import provenance
@@ -19,13 +21,21 @@ from shoal.workflows.provenance import provenance
 MOST_CONFUSED, MOST_MISTAKES = 1000, 100  # in JSON
 
 
-def score(predictor: Predictor, rows: Rows) -> Scores:
+def score(predictor: Predictor, rows: Rows, progress: Progress = silent) -> Scores:
     """Classes are matched by name. One that the model never saw comes last, and is missed."""
     position = matched(rows.classes, predictor.classes)
     unknown = _unknown_classes(predictor, rows)
     position[unknown] = len(predictor.classes) + np.arange(len(unknown))
     classes = np.array([*predictor.classes.tolist(), *rows.classes[unknown].tolist()], object)
-    return Scores.of(predictor.score_batches(rows), position[rows.labels], classes)
+
+    def batches() -> Iterator[np.ndarray]:
+        done = 0
+        for scores in predictor.score_batches(rows):
+            done += len(scores)
+            progress(done / len(rows))
+            yield scores
+
+    return Scores.of(batches(), position[rows.labels], classes)
 
 
 @dataclass(frozen=True)
