@@ -21,7 +21,8 @@ from shoal.features.base import ImageStep
 from shoal.features.pca import FittedPCA
 from shoal.inputs.spec import InputSpec
 from shoal.predict.predictor import Predictor
-from shoal.predict.steps import find
+from shoal.predict.steps import find, transform
+from shoal.predict.unknown import backbone_columns, with_unknown_test
 
 
 class Model(PredictingEstimator):
@@ -99,7 +100,12 @@ class Model(PredictingEstimator):
             step.check_settings()
 
     def train(self, rows: Rows, val: Rows | None = None) -> Predictor:
-        return self.classifier.train_after(self.preprocessing.fit(rows, val))
+        data = self.preprocessing.fit(rows, val)
+        predictor = self.classifier.train_after(data)
+        if backbone_columns(predictor) is None:
+            return predictor
+        embedded = transform(data.steps[:1], rows) if self.pca or data.jitter else data.train
+        return with_unknown_test(predictor, embedded)
 
     def steps(self) -> list[Any]:
         """The estimators inside it, the classifier first."""
@@ -151,5 +157,5 @@ class Model(PredictingEstimator):
         earlier = [step for step in predictor.steps if isinstance(step, ImageStep | FittedPCA)]
         if earlier:
             spec, steps = InputSpec((earlier[-1].width,)), predictor.steps[len(earlier) :]
-            predictor = replace(predictor, spec=spec, steps=steps)
+            predictor = replace(predictor, spec=spec, steps=steps, unknown_test=None)
         return clone(self.classifier).set_fitted(predictor)

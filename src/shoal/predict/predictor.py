@@ -12,6 +12,7 @@ from shoal.data.seen import Seen
 from shoal.inputs.spec import InputSpec
 from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.steps import BATCH_VALUES, Step, on_device, transform
+from shoal.predict.unknown import UnknownTest
 
 BATCH_SCORES = 2**22  # held at a time
 
@@ -30,6 +31,7 @@ class Predictor:
     # What the commands know about the data that it was trained on:
     label: str | None = None  # the column of labels, if one was chosen
     seen: Seen | None = None  # its rows
+    unknown_test: UnknownTest | None = None  # only a model on embeddings has one
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each input. A tie goes to the smaller label."""
@@ -45,17 +47,38 @@ class Predictor:
         """A score for each class, highest for the prediction.  (N, C)"""
         return np.vstack(list(self.score_batches(X)))
 
+    def unknown(self, X: Any) -> np.ndarray:
+        """Whether each input is unlike all the training rows; never, with no `unknown_test`."""
+        return np.concatenate([self._unknown(batch) for batch in self._embedded_batches(X)])
+
     def score_batches(self, X: Any) -> Iterator[np.ndarray]:
         """`scores`, for a batch at a time. X may also be `Rows` from a reader."""
+        return map(self._scores, self._embedded_batches(X))
+
+    def answer_batches(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`scores` and `unknown` for a batch at a time, with each input embedded once."""
+        return ((self._scores(batch), self._unknown(batch)) for batch in self._embedded_batches(X))
+
+    @property
+    def embedding_steps(self) -> int:
+        """How many of the steps come before the test for unknown inputs."""
+        return self.unknown_test.after_steps if self.unknown_test else 0
+
+    def _embedded_batches(self, X: Any) -> Iterator[Rows]:
         rows = Rows.accepted(X, self.spec)
         widest = max([self.spec.width, *(step.width for step in self.steps)])
         size = min(BATCH_VALUES // widest, BATCH_SCORES // len(self.classes))
         for part in blocks(len(rows), size):
-            batch = rows.subset(part).decoded()
-            scored = transform((*self.steps, self.classifier), batch)
-            # With flips, an image's scores are averaged with its mirror image's.
-            views = scored.source.reshape(-1, len(batch), len(self.classes))
-            yield views.mean(axis=0) if scored.mirrored else views[0]
+            yield transform(self.steps[: self.embedding_steps], rows.subset(part).decoded())
+
+    def _scores(self, batch: Rows) -> np.ndarray:
+        scored = transform((*self.steps[self.embedding_steps :], self.classifier), batch)
+        # With flips, an image's scores are averaged with its mirror image's.
+        views = scored.source.reshape(-1, len(batch), len(self.classes))
+        return views.mean(axis=0) if scored.mirrored else views[0]
+
+    def _unknown(self, batch: Rows) -> np.ndarray:
+        return self.unknown_test(batch) if self.unknown_test else np.zeros(len(batch), bool)
 
     def on(self, device: str) -> Self:
         steps = tuple(on_device(step, device) for step in self.steps)

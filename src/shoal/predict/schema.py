@@ -22,11 +22,12 @@ from shoal.inputs.levels import Levels
 from shoal.inputs.spec import InputSpec
 from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.predictor import Predictor
+from shoal.predict.unknown import UnknownTest
 
 Tensors = dict[str, np.ndarray]
 
 KINDS: dict[str, tuple[type, str]] = {
-    "predictor": (Predictor, "spec steps classifier classes label seen"),
+    "predictor": (Predictor, "spec steps classifier classes label seen unknown_test"),
     "spec": (InputSpec, "shape dtype levels white columns"),
     "seen": (Seen, "digests places of_bytes"),
     "levels": (Levels, "low high whole"),
@@ -39,6 +40,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "scaling": (Scaler, "mean scale"),
     "net": (FittedNet, "params activation loss history temperature"),
     "knn": (FittedKNN, "rows n_neighbors metric weights temperature"),
+    "unknown": (UnknownTest, "rows threshold after_steps first_column"),
 }
 _NAMES = {kind: name for name, (kind, _) in KINDS.items()}
 
