@@ -137,7 +137,7 @@ def test_a_heat_map_says_what_it_does_with_a_third_setting():
     trials = [
         {
             "params": {"hidden": hidden, "learning_rate": rate, "reg": reg},
-            "val_accuracy": 0.9 - reg / 10,
+            "val_score": 0.9 - reg / 10,
             "error": "",
             "trained": 1,
         }

@@ -3,6 +3,7 @@ import pytest
 from helpers import blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -102,3 +103,20 @@ def test_settings_may_change_after_fit():
     changed = KNNClassifier(1).fit(X, y).set_params(n_neighbors=9, metric="l1")
     expected = KNeighborsClassifier(9, metric="l1").fit(X, y).predict_proba(X)
     assert_allclose(changed.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy", "neg_log_loss"])
+def test_a_sweep_over_many_classes_scores_as_each_fitted_model_does(scoring):
+    rng, y = np.random.default_rng(0), np.arange(400) % 40
+    X = rng.integers(0, 4, (40, 5))[y] + rng.integers(0, 3, (400, 5))  # with many ties
+    grid = {"n_neighbors": [1, 4, 9], "weights": ["uniform", "distance", "exp"]}
+    knn = KNNClassifier(class_weight={0: 3.0, 1: 0.5}, temperature=1)
+    sweep = Sweep(knn, grid, scoring=scoring).fit(X[:300], y[:300], X[300:], y[300:])
+    results = sweep.cv_results_
+    for setting, found in zip(results["params"], results["mean_test_score"], strict=True):
+        fitted = knn.set_params(**setting).fit(X[:300], y[:300])
+        own = fitted.predict_proba(X[300:])[np.arange(100), y[300:]]
+        if scoring == "neg_log_loss":
+            assert found == pytest.approx(np.log(np.maximum(own, 1e-15)).mean())
+        else:
+            assert found == pytest.approx(get_scorer(scoring)(fitted, X[300:], y[300:]))

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
@@ -46,7 +47,7 @@ def test_a_straight_or_flat_loss_is_told_from_one_that_levels_off():
     [(0.99, 0.6, ["overfitted"]), (0.5, 0.5, ["too small"]), (0.99, 0.98, [])],
 )
 def test_the_gap_is_put_into_words(train, val, words):
-    found = advice.on_training(train, val, low_rate=False)
+    found = advice.on_gap(train, val, "accuracy", linear=False, tuned=())
     assert all(word in sentence for word, sentence in zip(words, found, strict=True))
 
 
@@ -60,5 +61,33 @@ def test_the_gap_is_put_into_words(train, val, words):
     ],
 )
 def test_only_a_winner_at_an_end_that_could_be_passed_is_on_the_edge(name, best_first, count):
-    trials = [{"rank": i, "params": {name: value}} for i, value in enumerate(best_first)]
+    trials = [
+        {"val_score": -i, "trained": 1, "params": {name: value}}
+        for i, value in enumerate(best_first)
+    ]
     assert len(advice.on_grid(trials)) == count
+    assert not advice.on_grid([trial | {"val_score": 0} for trial in trials])
+
+
+def test_a_linear_model_is_not_told_to_use_dropout_or_a_setting_that_was_tuned():
+    (sentence,) = advice.on_gap(0.99, 0.6, "accuracy", linear=True, tuned={"reg"})
+    assert sentence.endswith("More data should narrow the gap.")
+
+
+@given(st.integers(0, 999))
+def test_thresholds_match_a_precision_recall_curve(seed):
+    rng, truth = np.random.default_rng(seed), np.arange(200) % 4
+    raw = 3 * rng.standard_normal((200, 4)) + 3 * np.eye(4)[truth]
+    scores = Scores.of(np.split(raw, 2), truth, np.arange(4), lambda s: softmax(s, axis=1))
+    right, sure = raw.argmax(axis=1) == truth, softmax(raw, axis=1).max(axis=1)
+    precision, recall, cuts = metrics.precision_recall_curve(right, sure)
+    for found in scores.thresholds:
+        at = np.searchsorted(cuts, found.threshold)
+        assert found.precision == pytest.approx(precision[at])
+        assert found.coverage * found.precision == pytest.approx(recall[at] * right.mean())
+    assert (len(scores.thresholds), Scores.of([raw], truth, np.arange(4)).thresholds) == (8, [])
+
+
+def test_top_5_counts_a_right_prediction_among_ties_and_never_an_unknown_class():
+    assert Scores.of([np.ones((2, 10))], np.array([0, 7]), np.arange(10)).top5_accuracy == 0.5
+    assert Scores.of([np.eye(2)], np.array([0, 2]), np.arange(10)).top5_accuracy == 0.5

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
-from scipy.stats import ttest_rel
+from scipy.stats import chisquare
 from sklearn.metrics import log_loss
 
 from shoal import Dataset, load_model, load_predictor
@@ -139,14 +139,15 @@ def test_the_temperature_has_the_least_log_loss_and_few_right_rows_do_not_make_i
     assert softmax(np.eye(4)[0] / temperature)[0] == pytest.approx(0.9, abs=0.001)
 
 
-def test_a_lag_is_a_paired_t_statistic(rng):
+def test_a_lag_is_mcnemars_z(rng):
     y = rng.integers(3, size=2000)
     rows, noise = Rows.of(np.zeros((2000, 1)), y, np.arange(3)), rng.standard_normal((2000, 3))
     worse, better = (
         Verdicts.of(np.split(noise + gain * np.eye(3)[y], 4), rows, "margin", "accuracy")
         for gain in (1, 1.1)
     )
-    expected = ttest_rel(better.right * 1.0, worse.right * 1.0).statistic
+    won, lost = np.sum(better.right & ~worse.right), np.sum(worse.right & ~better.right)
+    expected = chisquare([won, lost]).statistic ** 0.5
     assert (worse.lag_behind(better), better.lag_behind(worse)) == (
         pytest.approx(expected, 1e-3),
         0,

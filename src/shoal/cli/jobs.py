@@ -43,7 +43,7 @@ def train(
 ) -> None:
     folder = RunFolder(common.out, common.overwrite, "train")
     with folder, limit_threads(common.threads), progress_bars() as tasks:
-        data, problem = _load(reading, common, tasks)
+        data, problem = _load(reading, common, tasks, needs_test=False)
         _describe(data)
         search = Search.suiting(data, common.seed, score)
         problem = replace(problem, effort=effort, folds=search.folds or 1, score=search.score)
@@ -99,10 +99,12 @@ def tune(
             results = _save_run(run, folder)
     except Interrupted as stop:
         if stop.trials:
-            show(replace(sections.trials_table(stop.trials), title="The best so far"), stderr=True)
+            table = sections.trials_table(stop.trials, search.score)
+            show(replace(table, title="The best so far"), stderr=True)
         say("Interrupted. Run the same command again to resume.")
         raise
-    _finish_run(run, results, [sections.trials_table(run.results[0].trials)], folder, common)
+    table = sections.trials_table(run.results[0].trials, search.score)
+    _finish_run(run, results, [table], folder, common)
 
 
 def probe(readings: Sequence[Reading], shots: str | None, draws: int, common: Common) -> None:
@@ -174,7 +176,11 @@ def course(source: str, common: Common) -> None:
 
 
 def _load(
-    reading: Reading, common: Common, tasks: Tasks, splitter: type[Splitter] = Splitter
+    reading: Reading,
+    common: Common,
+    tasks: Tasks,
+    splitter: type[Splitter] = Splitter,
+    needs_test: bool = True,
 ) -> tuple[Dataset, Problem]:
     check_device(common.device)
     check_room("", 0, common.device)  # finds a missing card before any data is read
@@ -185,7 +191,7 @@ def _load(
     options = _as_asked(Options(), reading, tasks)
     if reading.features == "pretrained":
         options = replace(options, default_size=pretrained.size)
-    data = load_with(reading.data, options, splitter(common.seed))
+    data = load_with(reading.data, options, splitter(common.seed), needs_test)
     problem = Problem.of(data, seed=common.seed)
     return data, replace(problem, device=common.device, pretrained=pretrained)
 
@@ -224,7 +230,7 @@ def _finish_run(
     for result in run.results:
         for error in dict.fromkeys(trial["error"] for trial in result.trials if trial["error"]):
             say(f"Dropped a setting: {error}")
-    _finish(folder, results, [*tables, reporting.comparison(run)], common)
+    _finish(folder, results, [*tables, *reporting.run_tables(run)], common)
     for hint in reporting.hints(run):
         say(hint)
 

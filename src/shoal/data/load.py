@@ -19,7 +19,7 @@ from shoal.data.readers.options import Options
 from shoal.data.readers.photos import in_format_of_training
 from shoal.data.readers.tables import read_tables
 from shoal.data.rows import Rows
-from shoal.data.splits import Splitter
+from shoal.data.splits import Splitter, too_few_to_test
 from shoal.data.survey import surveyed
 from shoal.inputs.photos import resized
 from shoal.progress import Tasks, no_tasks
@@ -60,8 +60,15 @@ def load_data(
     return load_with(source, options, Splitter(seed))
 
 
-def load_with(source: str | os.PathLike[str], options: Options, splitter: Splitter) -> Dataset:
+def load_with(
+    source: str | os.PathLike[str], options: Options, splitter: Splitter, needs_test: bool = True
+) -> Dataset:
     data = surveyed(read_data(source, options))
+    if not needs_test and too_few_to_test(data):
+        data = data.with_rows(train=data.rows["train"].with_own_spec())
+        return data.saying(
+            "Splits: none. Most classes have only one or two separate examples, so all rows train."
+        )
     data = splitter.with_test_split(data)
     return in_format_of_training(data, options) if data.split_by_shoal else data
 

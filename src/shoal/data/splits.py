@@ -20,6 +20,7 @@ from shoal.data.rows import Rows
 from shoal.inputs.photos import Photos
 
 TEST_SHARE = 0.2
+LEAST_TO_TEST = 3  # examples of a class; with fewer, holding one out halves what it learns from
 VAL_SHARE, MOST_VAL_ROWS = 0.2, 2000
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions of the rows that train, and of the others
@@ -70,6 +71,16 @@ class Splitter:
         occurrence = np.empty(len(keys), np.uint64)
         occurrence[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
         return unit_of, mixed(keys ^ mixed(mixed(occurrence) + np.uint64(self.seed)))
+
+
+def examples_per_class(rows: Rows) -> int:
+    """Those of the median row's class. Copies and groups move together, so each counts once."""
+    _, labels = _classes_in_units(rows.labels, related(with_copies(rows)))
+    return int(np.median(np.bincount(labels)[rows.labels]))
+
+
+def too_few_to_test(data: Dataset) -> bool:
+    return len(data.rows) == 1 and examples_per_class(data.rows["train"]) < LEAST_TO_TEST
 
 
 def validation_share(rows: Rows) -> float:
@@ -127,12 +138,23 @@ def split(
         owed = np.clip(owed + wanted - taken[count], -1, 1)  # small classes take turns
     for label in np.setdiff1d(y, y[~held[unit_of]]):
         held[unit_of[np.argmax(y == label)]] = False
+    if not held.any():  # those whose turn it was are too large; the smallest spare one will do
+        units, labels = _classes_in_units(y, unit_of)
+        needed = units[np.bincount(labels)[labels] == 1]
+        by_size = np.lexsort([turns, sizes])
+        held[by_size[~np.isin(by_size, needed)][:1]] = True
     if not held.any():
         raise ValueError(
             f"{len(y)} rows in {len(sizes)} separate groups are too few to hold some out; "
             "give at least five different examples of some class"
         )
     return np.flatnonzero(~held[unit_of]), np.flatnonzero(held[unit_of])
+
+
+def _classes_in_units(y: np.ndarray, unit_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of a unit and a class that occurs, once: the units, and the classes."""
+    classes = y.max() + 1
+    return np.divmod(np.unique(unit_of.astype(np.int64) * classes + y), classes)
 
 
 def _contents(rows: Rows) -> np.ndarray:

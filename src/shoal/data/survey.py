@@ -7,9 +7,13 @@ import numpy as np
 
 from shoal.data.copies import copy_groups, find_copies, first_linked
 from shoal.data.dataset import Dataset
+from shoal.data.readers.names import is_id, may_be_id
+from shoal.data.rows import Rows
 from shoal.inputs.arrays import first_bad_row
 from shoal.inputs.photos import Photos
 from shoal.text import listing, shortened
+
+FEW_ROWS = 20  # below this, a table may well have one row for each class
 
 
 def check_values(data: Dataset) -> None:
@@ -27,19 +31,13 @@ def surveyed(data: Dataset) -> Dataset:
         if extra := data.classes[np.setdiff1d(rows.labels, data.y_train)].tolist():
             note = f"{part} has classes that train lacks, which will be missed: {listing(extra)}."
             data = replace(data, notes=(*data.notes, note))
-    n, classes = len(data.y_train), len(data.classes)
-    labelled = sum(map(len, data.rows.values()))  # one example of each class may recur in test
-    if labelled >= 20 and classes > labelled * 0.75:
-        raise ValueError(
-            f"{data.name} has {classes:,} different labels in {labelled:,} rows, so they look like "
-            "measurements or ids; shoal learns classes, and --label chooses their column"
-        )
+    _check_labels(data)
     hashed, equal, near = find_copies(list(data.rows.values()))
     copies, left_apart = copy_groups(data.y_train, equal, near)
     hashed[0] = replace(hashed[0], copies=copies)
     data = data.with_rows(**dict(zip(data.rows, hashed, strict=True)))
     notes = list(_notes_on_copies(data, np.vstack([equal, near])))
-    if grouped := int(np.sum(copies != np.arange(n))):
+    if grouped := int(np.sum(copies != np.arange(len(copies)))):
         data = data.saying(f"Rows that repeat another, exactly or nearly: {grouped:,}.")
     if left_apart:
         notes.append(
@@ -47,6 +45,39 @@ def surveyed(data: Dataset) -> Dataset:
             "may be on both sides of a split, and scores may be too high."
         )
     return replace(data, notes=(*data.notes, *notes))
+
+
+def _check_labels(data: Dataset) -> None:
+    """Labels that hardly repeat may be one example of each class, or else the wrong column."""
+    classes = len(data.classes)
+    labelled = sum(map(len, data.rows.values()))  # one example of each class may recur in test
+    if classes <= labelled * 0.75 or _labelled_by_folders(data.rows["train"]):
+        return
+    if labelled >= FEW_ROWS or _has_id_name(data) or _are_measurements(data.classes):
+        raise ValueError(
+            f"{data.name} has {classes:,} different labels in {labelled:,} rows, so they look like "
+            "measurements or ids; shoal learns classes, and --label chooses their column"
+        )
+
+
+def _has_id_name(data: Dataset) -> bool:
+    return data.label is not None and (is_id(data.label) or may_be_id(data.label))
+
+
+def _are_measurements(classes: np.ndarray) -> bool:
+    """Numbers, unless they count up one by one, as numbered classes do."""
+    try:
+        numbers = sorted(float(str(label).replace(",", ".")) for label in classes.tolist())
+    except ValueError:
+        return False
+    return len(numbers) > 2 and bool(np.any(np.diff(numbers) != 1))
+
+
+def _labelled_by_folders(rows: Rows) -> bool:
+    labels = rows.classes[rows.labels].tolist()
+    return isinstance(rows.source, Photos) and all(
+        str(label) in rows.name(i).split("/")[:-1] for i, label in enumerate(labels)
+    )
 
 
 def _notes_on_copies(data: Dataset, pairs: np.ndarray) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The k-nearest-neighbour classifier."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,11 +13,11 @@ from shoal.compute.devices import check_device
 from shoal.data.rows import Rows
 from shoal.estimators.base import Classifier
 from shoal.estimators.preprocessing import Preprocessed, Shape
-from shoal.estimators.scoring import Verdicts
+from shoal.estimators.scoring import MEANS_OF_ROWS, Verdicts
 from shoal.estimators.trial import Trial
 from shoal.estimators.weights import checked_class_weight, row_weights
 from shoal.features.scaling import SCALINGS
-from shoal.neighbors.votes import METRICS, WEIGHTS, Neighbors
+from shoal.neighbors.votes import METRICS, WEIGHTS, Neighbors, renumbered
 from shoal.nn.solver import State
 from shoal.predict.classifiers import BATCH_NEIGHBORS, FittedKNN, check_neighbors
 from shoal.predict.predictor import Predictor
@@ -136,8 +136,11 @@ class KNNClassifier(Classifier):
         for part in blocks(len(val), BATCH_NEIGHBORS // max(widest.n_neighbors, widest.width)):
             found.append(index.search(val[part], widest.n_neighbors))
             progress(part.stop / len(val))
-        for i, knn in usable.items():
-            verdicts = Verdicts.of(map(knn.votes, found), val, knn.score_kind, data.scoring)
+        sparse = widest.width > widest.n_neighbors and data.scoring in MEANS_OF_ROWS
+        judge = _sparse_verdicts if sparse else _dense_verdicts
+        for i, verdicts in zip(
+            usable, judge([*usable.values()], found, val, data.scoring), strict=True
+        ):
             trials[i] = Trial().judged(verdicts)
         return trials
 
@@ -157,3 +160,23 @@ class KNNClassifier(Classifier):
     def _over(self, rows: Rows) -> FittedKNN:
         check_neighbors(self.n_neighbors, len(rows))
         return FittedKNN(rows, *(getattr(self, name) for name in SETTINGS))
+
+
+def _dense_verdicts(
+    models: list[FittedKNN], found: list[Neighbors], val: Rows, scoring: str
+) -> Iterator[Verdicts]:
+    """For models over the same rows, from the neighbours of each block of `val`."""
+    return (Verdicts.of(map(knn.votes, found), val, knn.score_kind, scoring) for knn in models)
+
+
+def _sparse_verdicts(
+    models: list[FittedKNN], found: list[Neighbors], val: Rows, scoring: str
+) -> Iterator[Verdicts]:
+    """The same where classes outnumber neighbours: only the neighbours' classes get a column."""
+    labels = [models[0].rows.labels[some.indices] for some in found]
+    columns = list(map(renumbered, labels))
+    own = np.where(np.vstack(labels) == val.labels[:, None], np.vstack(columns), -1).max(axis=1)
+
+    for knn in models:
+        shares = map(knn.votes, found, columns)
+        yield Verdicts.of(shares, val, knn.score_kind, scoring, own)

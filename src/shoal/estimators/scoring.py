@@ -39,13 +39,24 @@ class Verdicts:
     sampled_labels: np.ndarray
 
     @classmethod
-    def of(cls, blocks: Iterable[np.ndarray], rows: Rows, kind: str, scoring: str) -> Self:
-        """From blocks of raw scores (n, C), which are of that `score_kind` once reported."""
+    def of(
+        cls,
+        blocks: Iterable[np.ndarray],
+        rows: Rows,
+        kind: str,
+        scoring: str,
+        own_columns: np.ndarray | None = None,
+    ) -> Self:
+        """From blocks of raw scores (n, C), which are of that `score_kind` once reported.
+
+        If the scores leave classes out, `own_columns` has that of each row's label, or −1.
+        """
+        wanted = rows.labels if own_columns is None else own_columns
         stride = len(rows) * len(rows.classes) // SAMPLED_SCORES + 1
         columns = len(rows.classes) if kind == "probability" else 0
         right, logs, sampled, whole, done = [], [], [], [], 0
         for scores in blocks:
-            labels = rows.labels[done : done + len(scores)]
+            labels = wanted[done : done + len(scores)]
             right.append(scores.argmax(axis=1) == labels)
             sampled.append(scores[-done % stride :: stride, :columns].copy())
             if scoring == "neg_log_loss":
@@ -79,13 +90,12 @@ class Verdicts:
         return float(self.right.mean())
 
     def lag_behind(self, other: Self) -> float:
-        """By how many standard errors it trails `other`, compared row by row on the same rows."""
-        gaps = other.merit.astype(float) - self.merit
-        shares = self.weights / self.weights.sum()
-        gap = float(shares @ gaps)
-        if gap <= 0:
-            return 0.0
-        return gap / max(float(np.linalg.norm(shares * (gaps - gap))), 1e-12)
+        """By how many standard errors it trails `other`, compared row by row on the same rows.
+
+        For accuracy this is McNemar's z, by which n rows can never show more than √n.
+        """
+        gaps = (other.merit.astype(float) - self.merit) * self.weights
+        return float(gaps.sum() / np.linalg.norm(gaps)) if gaps.sum() > 0 else 0.0
 
 
 def _reported(scores: np.ndarray, kind: str) -> np.ndarray:

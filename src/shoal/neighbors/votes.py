@@ -15,6 +15,19 @@ class Neighbors(NamedTuple):
     indices: np.ndarray
 
 
+def renumbered(labels: np.ndarray) -> np.ndarray:
+    """Each query's labels as 0, 1, ... in their own order, so that a vote needs k columns, not C.
+
+    [[70, 5, 70, 9]] -> [[2, 0, 2, 1]]
+    """
+    order = np.argsort(labels, axis=1)
+    in_order = np.take_along_axis(labels, order, axis=1)
+    ranks = np.cumsum(np.diff(in_order, axis=1, prepend=in_order[:, :1]) > 0, axis=1)
+    numbers = np.empty_like(ranks)
+    np.put_along_axis(numbers, order, ranks, axis=1)
+    return numbers
+
+
 def vote(
     distances: np.ndarray,
     labels: np.ndarray,

@@ -92,12 +92,18 @@ class FittedKNN:
     def reported(self, scores: np.ndarray) -> np.ndarray:
         return scores
 
-    def votes(self, found: Neighbors) -> np.ndarray:
-        """From at least `n_neighbors` neighbours of each query.  (Q, C)"""
+    def votes(self, found: Neighbors, columns: np.ndarray | None = None) -> np.ndarray:
+        """From at least `n_neighbors` neighbours of each query.  (Q, C)
+
+        With `columns`, the neighbours' `renumbered` labels, it has a column for each of those.
+        """
         distances, indices = (array[:, : self.n_neighbors] for array in found)
-        labels = self.rows.labels[indices]
+        if columns is None:
+            labels, width = self.rows.labels[indices], self.width
+        else:
+            labels, width = columns[:, : self.n_neighbors], columns.shape[1]
         counts = 1.0 if self.rows.weights is None else self.rows.weights[indices]
-        return vote(distances, labels, self.width, self.weights, self.temperature, counts)
+        return vote(distances, labels, width, self.weights, self.temperature, counts)
 
     def index(self) -> "Index":
         """An index remembers things about its rows, so it is kept only if they cannot change."""

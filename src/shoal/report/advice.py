@@ -1,6 +1,6 @@
 """What a run's curves and grid suggest, in words."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,10 @@ STRAIGHT = 0.6  # the second half's fall in loss, relative to the first's, in a 
 NO_GAP, WIDE_GAP = 0.02, 0.12  # between training and validation accuracy
 LOWEST = {"n_neighbors": 1, "reg": 0, "dropout": 0, "label_smoothing": 0, "shift": 0, "whiten": 0}
 HIGHEST = {"lr_decay": 1, "whiten": 1}
+RATE_TOO_LOW = (
+    "The learning rate looks too low: the loss had not begun to level off. "
+    "Raise learning_rate, or train for more epochs."
+)
 
 
 def rate_looks_low(loss: np.ndarray, schedule: Callable[[float], float] = constant) -> bool:
@@ -30,41 +34,47 @@ def rate_looks_low(loss: np.ndarray, schedule: Callable[[float], float] = consta
     return bool(stuck or (start > end and middle - end > STRAIGHT * (start - middle)))
 
 
-def on_training(train: float, val: float, low_rate: bool) -> list[str]:
-    if low_rate:
-        return [
-            "The learning rate looks too low: the loss had not begun to level off. "
-            "Raise learning_rate, or train for more epochs."
-        ]
-    scores = f"{train:.1%} on training data and {val:.1%} on validation data"
+def on_gap(
+    train: float, val: float, measure: str, linear: bool, tuned: Container[str]
+) -> list[str]:
+    """From a `measure` on both sets of rows. A setting that was `tuned` is no remedy."""
+    scores = f"its {measure} is {train:.1%} on training data and {val:.1%} on validation data"
     if train - val > WIDE_GAP:
+        settings = ("reg",) if linear else ("reg", "dropout")
+        remedies = ["More data", *(f"a larger {name}" for name in settings if name not in tuned)]
         return [
-            f"The model looks overfitted: it scores {scores}. "
-            "More data, a larger reg or dropout should narrow the gap."
+            f"The model looks overfitted: {scores}. {' or '.join(remedies)} should narrow the gap."
         ]
     if train - val < NO_GAP and train < 0.9:
+        larger = "a net" if linear else "more hidden units"
         return [
-            f"The model looks too small: it scores {scores}, so it cannot even fit what it has "
-            "seen. Try a net with more hidden units, or better features."
+            f"The model looks too small: {scores}, so it cannot even fit what it has seen. "
+            f"Unless the classes overlap, {larger} or better features should do better."
         ]
     return []
 
 
-def on_grid(trials: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Name each setting whose best value is the first or last tried. `trials` are best first."""
+def on_grid(trials: Sequence[Mapping[str, Any]], extended: bool = False) -> list[str]:
+    """Name each setting whose best value is the first or last tried. `trials` are best first.
+
+    An `extended` grid is shoal's own, which went on past its edges as far as it could.
+    """
     advice, winner = [], trials[0]
+    finished = [trial for trial in trials if trial["trained"] == 1]
+    as_good = [trial for trial in finished if trial["val_score"] >= winner["val_score"]]
     for name, best in winner["params"].items():
-        tried = [(magnitude(t["params"][name]), t) for t in trials if name in t["params"]]
-        sizes = {size for size, _ in tried}
+        sizes = {magnitude(trial["params"][name]) for trial in trials}
         own, short = magnitude(best), name.rpartition("__")[2]
-        tied = any(size != own and t["rank"] == winner["rank"] for size, t in tried)
+        tied = any(magnitude(trial["params"][name]) != own for trial in as_good)
         if None in sizes or len(sizes) < 2 or tied:
             continue
+        edge = "the last that shoal train tries" if extended else "on the edge of its grid"
+        how = ", which shoal tune can try" if extended else ""
         for end, limits, word in ((min, LOWEST, "lower"), (max, HIGHEST, "higher")):
             if own == end(size for size in sizes if size is not None) and own != limits.get(short):
                 advice.append(
-                    f"The best {name}, {setting_text(best)}, is on the edge of its grid: "
-                    f"a {word} value may do better."
+                    f"The best {name}, {setting_text(best)}, is {edge}: "
+                    f"a {word} value may do better{how}."
                 )
     return advice
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from shoal.compute.blocks import ceil_divide
 from shoal.report.canvas import chart, plain
+from shoal.report.scores import SCORE_NAMES, score_text
 from shoal.text import setting_text
 
 MOST_POINTS = 300  # of a curve; longer ones are averaged
@@ -63,31 +64,39 @@ def accuracy_curves(train: Sequence[float], val: Sequence[float], first_epoch: i
     return figure
 
 
-def accuracy_against(name: str, values: Sequence[Any], accuracies: ArrayLike) -> Figure:
-    """Accuracy for each value of a setting. With a column for each fold, their spread too."""
-    figure, axes = chart(name, "validation accuracy")
+def accuracy_against(
+    name: str, values: Sequence[Any], accuracies: ArrayLike, score: str = "accuracy"
+) -> Figure:
+    """Accuracy or another `score` for each value of a setting, and its spread over any folds."""
+    figure, axes = chart(name, f"validation {SCORE_NAMES[score]}")
     folds, x = np.reshape(accuracies, (len(values), -1)), np.arange(len(values))
     spread = folds.std(axis=1) if folds.shape[1] > 1 else None
     if spread is not None:
         axes.plot(x, folds, ".", color="0.7")
     axes.errorbar(x, folds.mean(axis=1), spread, marker="o", capsize=3)
     _label(axes.xaxis, values)
-    _percent(axes)
+    if score != "log-loss":
+        _percent(axes)
     return figure
 
 
 def grid_heat_map(
-    accuracies: ArrayLike, rows: tuple[str, Sequence[Any]], columns: tuple[str, Sequence[Any]]
+    accuracies: ArrayLike,
+    rows: tuple[str, Sequence[Any]],
+    columns: tuple[str, Sequence[Any]],
+    score: str = "accuracy",
 ) -> Figure:
-    """Accuracy over two settings, each given as (name, values). NaN leaves a cell empty."""
+    """Accuracy or another `score` over two settings, each as (name, values). NaN leaves a gap."""
     table = np.asarray(accuracies, float)
     figure, axes = chart(columns[0], rows[0], left=1.0)
-    image = axes.imshow(table, cmap="viridis", aspect="auto", interpolation="none")
+    goodness = -table if score == "log-loss" else table
+    image = axes.imshow(goodness, cmap="viridis", aspect="auto", interpolation="none")
     _label(axes.xaxis, columns[1])
     _label(axes.yaxis, rows[1])
     for row, column in np.argwhere(np.isfinite(table)) if max(table.shape) <= 8 else ():
-        value = table[row, column]
-        _cell(axes, row, column, f"{value:.1%}", dark=np.less(image.norm(value), 0.6).item())
+        value = goodness[row, column]
+        dark = np.less(image.norm(value), 0.6).item()
+        _cell(axes, row, column, score_text(value, score), dark)
     return figure
 
 

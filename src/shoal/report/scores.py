@@ -1,15 +1,17 @@
 """How good some predictions are."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Z = 1.959964  # of a 95% interval
 TOP = 5
+THRESHOLDS = (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+SCORE_NAMES = {"accuracy": "accuracy", "balanced": "balanced accuracy", "log-loss": "log loss"}
 
 
 def interval(accuracy: float, count: int) -> tuple[float, float]:
@@ -25,6 +27,24 @@ def interval_text(accuracy: float, count: int) -> str:
     return f"{100 * low:.1f}–{high:.1%}"
 
 
+def as_shown(value: float, score: str) -> float:
+    """Sweeps maximise, so they hold minus the log loss."""
+    return -value if score == "log-loss" else value
+
+
+def score_text(value: float, score: str) -> str:
+    return f"{as_shown(value, score):.3f}" if score == "log-loss" else f"{value:.1%}"
+
+
+class Threshold(NamedTuple):
+    """What is left if only the predictions that score at least `threshold` are kept."""
+
+    threshold: float
+    rows: int
+    coverage: float  # their share of all rows
+    precision: float | None  # the share of them that is right
+
+
 @dataclass(frozen=True)
 class Scores:
     """For each row: its class, the predicted class, and how badly the model did."""
@@ -33,19 +53,31 @@ class Scores:
     truth: np.ndarray
     predicted: np.ndarray
     deficit: np.ndarray  # the predicted class's score less the true class's
-    place: np.ndarray  # how many other classes score at least as high as the true one
+    in_top: np.ndarray  # whether the true class is among the `TOP` best; a tie counts against it
+    confidence: np.ndarray | None = None  # the predicted class's probability or share of the vote
 
     @classmethod
-    def of(cls, blocks: Iterable[np.ndarray], truth: np.ndarray, classes: np.ndarray) -> "Scores":
-        """From blocks of class scores (n, C). A true class beyond those C is always missed."""
+    def of(
+        cls,
+        blocks: Iterable[np.ndarray],
+        truth: np.ndarray,
+        classes: np.ndarray,
+        as_shares: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> "Scores":
+        """From blocks of class scores (n, C). A true class beyond those C is always missed.
+
+        `as_shares` turns the scores into probabilities or vote shares, if they stand for such.
+        """
         found, done = [], 0
         for scores in blocks:
             wanted, done = truth[done : done + len(scores)], done + len(scores)
-            known = wanted < scores.shape[1]
+            known, predicted = wanted < scores.shape[1], scores.argmax(axis=1)
             own = scores[np.arange(len(scores)), np.where(known, wanted, 0)]
             own = np.where(known, own, scores.min(axis=1))
-            place = np.sum(scores >= own[:, None], axis=1) - 1
-            found.append((scores.argmax(axis=1), scores.max(axis=1) - own, place))
+            as_high = np.sum(scores >= own[:, None], axis=1)
+            in_top = (predicted == wanted) | (known & (as_high <= TOP))
+            confidence = [as_shares(scores).max(axis=1)] if as_shares else []
+            found.append((predicted, scores.max(axis=1) - own, in_top, *confidence))
         return cls(classes, truth, *map(np.concatenate, zip(*found, strict=True)))
 
     @property
@@ -60,7 +92,24 @@ class Scores:
     @property
     def top5_accuracy(self) -> float | None:
         """None for few classes, of which nearly all are among the best five."""
-        return float(np.mean(self.place < TOP)) if len(self.classes) >= 2 * TOP else None
+        return float(self.in_top.mean()) if len(self.classes) >= 2 * TOP else None
+
+    @property
+    def majority_share(self) -> float:
+        """The accuracy of always naming the largest class."""
+        return float(self.counts[0].max() / len(self.truth))
+
+    @property
+    def thresholds(self) -> list[Threshold]:
+        """Empty for margins, which have no scale."""
+        if self.confidence is None:
+            return []
+        right, found = self.predicted == self.truth, []
+        for threshold in THRESHOLDS:
+            kept = right[self.confidence >= threshold - 1e-7]  # 7 votes of 10 may round below 0.7
+            precision = float(kept.mean()) if len(kept) else None
+            found.append(Threshold(threshold, len(kept), len(kept) / len(right), precision))
+        return found
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -89,6 +138,8 @@ class Scores:
             "interval": interval(self.accuracy, len(self.truth)),
             "balanced_accuracy": self.balanced_accuracy,
             "top5_accuracy": self.top5_accuracy,
+            "majority_share": self.majority_share,
+            "thresholds": [threshold._asdict() for threshold in self.thresholds],
             "per_class": [
                 {
                     "class": name,

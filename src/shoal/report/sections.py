@@ -15,7 +15,7 @@ from shoal.predict.steps import find
 from shoal.report import charts, pictures
 from shoal.report.advice import magnitude
 from shoal.report.page import Picture, Section
-from shoal.report.scores import Scores, interval_text
+from shoal.report.scores import SCORE_NAMES, Scores, as_shown, interval_text, score_text
 from shoal.report.tables import Column, Table
 from shoal.text import settings_text, shortened
 
@@ -28,28 +28,23 @@ def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
-def score_text(score: float | None, name: str) -> str:
-    """Sweeps maximise, so they hold minus the log loss."""
-    return f"{-score:.3f}" if score is not None and name == "log-loss" else percent(score)
-
-
-def trials_table(trials: Trials) -> Table:
+def trials_table(trials: Trials, score: str) -> Table:
     rows = [
         (
             trial["rank"],
             settings_text(trial["params"]),
-            percent(trial["val_accuracy"]) or "failed",
+            "failed" if trial["error"] else score_text(trial["val_score"], score),
             "" if trial["error"] else f"{trial['trained']:.0%}",
         )
         for trial in trials[:MOST_TRIALS]
     ]
     more = f"And {len(trials) - len(rows):,} more." if len(trials) > len(rows) else ""
-    return Table((">rank", "settings", ">validation", ">trained"), rows, more)
+    return Table((">rank", "settings", f">validation {SCORE_NAMES[score]}", ">trained"), rows, more)
 
 
-def grid_pictures(trials: Trials, label: str) -> list[Picture]:
-    """A heat map of the two settings with most values, or accuracy against k or a lone setting."""
-    scored = [trial for trial in trials if not trial["error"]]
+def grid_pictures(trials: Trials, label: str, score: str = "accuracy") -> list[Picture]:
+    """A heat map of the two settings with most values, or the score against k or a lone setting."""
+    scored, measure = [trial for trial in trials if not trial["error"]], SCORE_NAMES[score]
     axes = {
         name: sorted({t["params"][name] for t in trials}, key=lambda v: (magnitude(v) or 0, str(v)))
         for name in trials[0]["params"]
@@ -60,26 +55,27 @@ def grid_pictures(trials: Trials, label: str) -> list[Picture]:
     # Where several trials fall on one point, the first, which is the best, stands for them.
     if "n_neighbors" in names or len(names) == 1 or len(axes[names[0]]) > len(trials) / 2:
         name = "n_neighbors" if "n_neighbors" in names else names[0]
-        best = {trial["params"][name]: trial["fold_accuracies"] for trial in reversed(scored)}
+        best = {trial["params"][name]: trial["fold_scores"] for trial in reversed(scored)}
         values = [value for value in axes[name] if value in best]
-        figure = charts.accuracy_against(name, values, [best[value] for value in values])
+        shown = [[as_shown(fold, score) for fold in best[value]] for value in values]
+        figure = charts.accuracy_against(name, values, shown, score)
         reading = (
             "Each point is the best trial with that value; with folds, bars show their spread."
         )
-        return [Picture(f"{label}: accuracy against {name}", figure, reading)]
+        return [Picture(f"{label}: {measure} against {name}", figure, reading)]
     rows, columns = names[:2]
     table = np.full((len(axes[rows]), len(axes[columns])), np.nan)
     for trial in reversed(scored):
         cell = tuple(axes[name].index(trial["params"][name]) for name in (rows, columns))
-        table[cell] = trial["val_accuracy"]
-    figure = charts.grid_heat_map(table, (rows, axes[rows]), (columns, axes[columns]))
-    reading = f"Each cell is the validation accuracy at one value of {rows} and one of {columns}"
+        table[cell] = as_shown(trial["val_score"], score)
+    figure = charts.grid_heat_map(table, (rows, axes[rows]), (columns, axes[columns]), score)
+    reading = f"Each cell is the validation {measure} at one value of {rows} and one of {columns}"
     if others := " and ".join(names[2:]):
         reading += f". Of the values of {others} that were tried there, it shows the best"
-    reading += ". Yellow is highest; if that is at a border, a value beyond it may do better."
+    reading += ". Yellow is best."
     if any(trial["trained"] < 1 for trial in scored):
         reading += " Trials that were stopped early show their last score."
-    return [Picture(f"{label}: validation accuracy over the grid", figure, reading)]
+    return [Picture(f"{label}: validation {measure} over the grid", figure, reading)]
 
 
 def curve_pictures(history: Mapping[str, np.ndarray], label: str) -> list[Picture]:
@@ -134,10 +130,32 @@ def summary_table(scores: Scores) -> Table:
     rows = [
         ("accuracy", percent(scores.accuracy)),
         ("its 95% interval", interval_text(scores.accuracy, found["rows"])),
+        ("always naming the largest class", percent(scores.majority_share)),
         ("balanced accuracy", percent(found["balanced_accuracy"])),
         ("top-5 accuracy", percent(found["top5_accuracy"])),
     ]
     return Table((f"on {found['rows']:,} rows", ">"), [row for row in rows if row[1]])
+
+
+def threshold_tables(scores: Scores) -> list[Table]:
+    """One, or none for an SVM."""
+    rows = [
+        (
+            f"{threshold:g}",
+            f"{count:,}",
+            percent(coverage),
+            percent(right),
+            interval_text(right, count),
+        )
+        for threshold, count, coverage, right in scores.thresholds
+        if right is not None
+    ]
+    headers = ">score at least", ">rows", ">coverage", ">precision", ">95% interval"
+    note = (
+        "If only predictions with such a score are kept, coverage is their share of all rows, "
+        "and precision the share of them that is right."
+    )
+    return [Table(headers, rows, note)] if rows else []
 
 
 def class_table(scores: Scores) -> Table:
@@ -179,7 +197,8 @@ def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
     if len(shown) < len(scores.classes):
         reading += f" Only the {len(shown)} classes with most mistakes are shown."
     figure = charts.confusion_matrix(matrix, scores.classes[shown].tolist())
-    found, tables = [Picture("Confusion matrix", figure, reading)], [class_table(scores)]
+    found = [Picture("Confusion matrix", figure, reading)]
+    tables = [summary_table(scores), *threshold_tables(scores), class_table(scores)]
     worst = scores.worst_mistakes(MOST_MISTAKES)
     images = len(rows.spec.shape) in (2, 3)
     if len(worst) and images:
@@ -196,4 +215,4 @@ def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
         )
     if len(worst) and (rows.ids or len(rows) < len(rows.source) or not images):
         tables.append(mistakes_table(scores, rows))
-    return Section(title, tables=[summary_table(scores), *tables], pictures=found)
+    return Section(title, tables=tables, pictures=found)

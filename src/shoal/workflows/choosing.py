@@ -10,10 +10,11 @@ from shoal.tuning import Sweep
 from shoal.tuning.grid import changed_settings
 from shoal.tuning.sharing import Cache, Folds
 from shoal.tuning.sweep import Finished
-from shoal.workflows.parts import Search
+from shoal.workflows.parts import FEW_VAL_ROWS, Search
 from shoal.workflows.recipes import Recipe
 
 MOST_EXTENSIONS = 4
+SWEEP_SHARE = 0.8  # of what is left of the progress bar, since another sweep may follow
 LUCK = 1.5  # standard errors, which the best of a few equally good settings gains by chance
 
 Trials = list[dict[str, Any]]
@@ -39,14 +40,16 @@ def choose(
     grid, done = recipe.grid, 0.0
     for _ in range(1 + MOST_EXTENSIONS):
         sweep = search.sweep(replace(recipe, grid=grid))
-        until = (done + 4) / 5 if recipe.further else 1.0
+        until = done + SWEEP_SHARE * (1 - done) if recipe.further else 1.0
         try:
             finished += sweep.compare(folds, part_of(progress, done, until), cache)
         except KeyboardInterrupt:
             raise Interrupted(_trials_of(sweep)) from None
         except ValueError:
-            if not finished:  # beyond the edge, training may diverge
+            if not finished:
                 raise
+            trials += _trials_of(sweep)  # beyond the edge, every setting may fail
+            break
         trials, done = trials + _trials_of(sweep), until
         winner = _winner(finished, recipe, folds)
         if not (grid := _beyond_the_edge(winner, finished, recipe)):
@@ -62,11 +65,10 @@ def _score(one: Finished) -> float:
 def _winner(finished: list[Finished], recipe: Recipe, folds: Folds) -> Finished:
     """On few rows the best score is partly luck, so it must beat the usual setting by its noise."""
     best = max(finished, key=_score)
-    assert best.verdicts
-    for one in finished if folds.val is None else ():
-        usual = one.setting == recipe.usual
-        if usual and one.verdicts and one.verdicts.lag_behind(best.verdicts) <= LUCK:
-            return one
+    usual = next((one for one in finished if one.setting == recipe.usual), None)
+    few = folds.val is None or len(folds.val) < FEW_VAL_ROWS
+    if few and usual and usual.verdicts and best.verdicts:
+        return usual if usual.verdicts.lag_behind(best.verdicts) <= LUCK else best
     return best
 
 

@@ -35,7 +35,9 @@ def score(predictor: Predictor, rows: Rows, progress: Progress = silent) -> Scor
             progress(done / len(rows))
             yield scores
 
-    return Scores.of(batches(), position[rows.labels], classes)
+    classifier = predictor.classifier
+    as_shares = None if classifier.score_kind == "margin" else classifier.reported
+    return Scores.of(batches(), position[rows.labels], classes, as_shares)
 
 
 @dataclass(frozen=True)

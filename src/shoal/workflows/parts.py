@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.model_selection import KFold
 
 from shoal.data import splits
-from shoal.data.copies import with_copies
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
 from shoal.data.splits import Splitter
@@ -17,6 +16,7 @@ from shoal.workflows.recipes import Recipe
 
 SCORINGS = {"accuracy": "accuracy", "balanced": "balanced_accuracy", "log-loss": "neg_log_loss"}
 FOLDS_BELOW, FIVE_FOLDS_BELOW = 10_000, 1000  # rows
+FEW_VAL_ROWS = 1000  # in a user's validation split; on fewer, the best score is partly luck
 UNBALANCED_FROM = 5  # the largest class's rows for each of the smallest's
 COUNTS_FROM = 5  # rows; a class with fewer cannot be learnt, however it is weighed
 
@@ -41,15 +41,14 @@ class Search:
         """`train`'s own choice: folds for few rows, and balanced accuracy for rare classes."""
         rows = data.rows["train"]
         search = cls(seed, score=score or ("balanced" if is_unbalanced(rows) else "accuracy"))
-        if "val" in data.rows or len(rows) >= FOLDS_BELOW:
+        if "val" in data.rows:
             return search
-        # Copies and groups move together, so each counts once.
-        units = np.unique(splits.related(with_copies(rows)))
-        of_class = np.unique_counts(rows.labels if rows.groups is not None else rows.labels[units])
-        count = min(
-            5 if len(rows) < FIVE_FOLDS_BELOW else 3, np.median(of_class.counts), len(units)
-        )
-        return replace(search, folds=int(count)) if count >= 2 else replace(search, validates=False)
+        examples = splits.examples_per_class(rows)
+        if examples < 2 or "test" not in data.rows:
+            return replace(search, validates=False)
+        if len(rows) >= FOLDS_BELOW:
+            return search
+        return replace(search, folds=min(5 if len(rows) < FIVE_FOLDS_BELOW else 3, examples))
 
     def sweep(self, recipe: Recipe) -> Sweep:
         return Sweep(
@@ -71,11 +70,12 @@ class Parts:
     folds: Folds | None  # None if the rows are too few to hold any out
     everything: Rows  # all that a saved model may learn from
     scarce: bool  # whether a winner should train again on `everything`
-    test: Rows
+    test: Rows | None
 
     @classmethod
     def of(cls, data: Dataset, search: Search, recipe: Recipe) -> "Parts":
-        rows, test = data.rows["train"].with_classes(), _like_train(data, "test")
+        rows = data.rows["train"].with_classes()
+        test = _like_train(data, "test") if "test" in data.rows else None
         if not search.validates:
             return cls(None, rows, True, test)
         if search.folds or search.contiguous:

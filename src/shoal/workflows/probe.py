@@ -142,6 +142,7 @@ def _tested(data: Dataset, model: str, tunes: bool, protocol: Protocol, progress
         search = replace(Search.suiting(data, protocol.seed, "accuracy"), splitter=SplitterByPlace)
     recipe = _recipe(data.rows["train"], model, protocol)
     parts, setting, predictor = Parts.of(data, search, recipe), recipe.usual, None
+    assert parts.test
     # The shares of the work at which tuning and training end. kNN's lies in its queries.
     queries = sum(len(fold.val) for fold in parts.folds.each) if parts.folds else 0
     tuned = queries / (queries + len(parts.test)) if model == "knn" else 0.65

@@ -82,6 +82,8 @@ GRID_BUDGET = {"quick": 0, "standard": 6e9, "thorough": 4e11}
 STEP_OVERHEAD = 2e6  # of a model's step, in multiplications
 # Multiplications in a linear model's pass from which its grid is smaller, and no SVM is tried.
 SMALL_LINEAR, LARGE_LINEAR = 3e7, 3e8
+MOST_SVM_CLASSES = 100  # it needs more passes for more
+LEAST_NET_EXAMPLES = 10  # of each class, for which a large problem is worth a net's time
 USUAL_REG = 0.3  # times features / rows: the penalty of a prior that spreads the scores by about 2
 KS = (1, 3, 5, 10, 20, 50, 100, 200)
 
@@ -154,7 +156,11 @@ def _usual_models(problem: Problem, features: str) -> list[str]:
     """The SVM takes ten times softmax's passes, and has no probabilities."""
     width = _linear_width(problem, plain(problem, "svm", features), features)
     large = problem.rows * width * problem.classes > LARGE_LINEAR
-    return [m for m in MODELS if m != "svm" or not (large or problem.score == "log-loss")]
+    left_out = {
+        "svm": large or problem.classes > MOST_SVM_CLASSES or problem.score == "log-loss",
+        "net": large and problem.rows < LEAST_NET_EXAMPLES * problem.classes,
+    }
+    return [model for model in MODELS if not left_out.get(model)]
 
 
 def recipe(problem: Problem, model: str, features: str) -> Recipe:

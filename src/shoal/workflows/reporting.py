@@ -12,16 +12,15 @@ from shoal.inputs.photos import Photos
 from shoal.nn.schedules import SCHEDULES
 from shoal.report import advice, sections
 from shoal.report.page import Section, render
-from shoal.report.scores import interval_text
+from shoal.report.scores import SCORE_NAMES, interval_text, score_text
 from shoal.report.tables import Table
 from shoal.text import install_extra, settings_text
 from shoal.workflows.evaluate import Evaluation
-from shoal.workflows.parts import Search, is_unbalanced
+from shoal.workflows.parts import FEW_VAL_ROWS, Search, is_unbalanced
 from shoal.workflows.recipes import Recipe
 from shoal.workflows.results import Result, Run
 
 POOR = 0.85  # validation accuracy on photos
-SCORE_NAMES = {"accuracy": "accuracy", "balanced": "balanced accuracy", "log-loss": "log loss"}
 
 
 def plan(
@@ -36,6 +35,11 @@ def plan(
         )
     elif search.folds:
         lines.append(f"There are few rows, so models are compared by {search.folds} folds.")
+    elif "val" in data.rows and len(data.rows["val"]) < FEW_VAL_ROWS:
+        lines.append(
+            f"With {len(data.rows['val']):,} rows in val, a model keeps its usual setting "
+            "unless another is clearly better."
+        )
     if search.score == "balanced" or is_unbalanced(rows):
         counts = np.bincount(rows.labels)
         largest = rows.classes[counts.argmax()]
@@ -45,41 +49,51 @@ def plan(
             "--score accuracy turns that off."
         )
         lines.append(share + weighed if search.score == "balanced" else share)
-    if not asked and all(recipe.model != "svm" for recipe in recipes):
+    if not asked:
+        lines += _left_out(search, recipes)
+    return lines
+
+
+def _left_out(search: Search, recipes: Sequence[Recipe]) -> list[str]:
+    models, lines = {recipe.model for recipe in recipes}, []
+    if "svm" not in models:
         reason = "gives no probabilities" if search.score == "log-loss" else "would take long here"
-        lines.append(f"The SVM is left out, since it {reason}.")
+        lines.append(f"The SVM is left out, since it {reason}; --model svm asks for it.")
+    if "net" not in models:
+        lines.append(
+            "The net is left out, since it would take long here, and has few rows of each class "
+            "to learn from; --model net asks for it."
+        )
     return lines
 
 
 def comparison(run: Run) -> Table:
-    score, tied = run.search.score, run.tied
-    balanced = score == "balanced" or is_unbalanced(run.data.rows["train"])
+    score, results = run.search.score, run.results
     columns = {
-        "model": [result.recipe.model for result in run.results],
-        "features": [result.features for result in run.results],
-        ">validation": [
-            ("= " if len(tied) > 1 and i in tied else "")
-            + sections.score_text(result.val_score, score)
-            for i, result in enumerate(run.results)
-        ],
-        ">test": [f"{result.test.accuracy:.1%}" for result in run.results],
-        ">95% interval": [interval_text(r.test.accuracy, len(r.test.truth)) for r in run.results],
-        ">balanced": [f"{result.test.balanced_accuracy:.1%}" for result in run.results],
-        ">time": [f"{result.fit_seconds:.1f} s" for result in run.results],
+        "model": [result.recipe.model for result in results],
+        "features": [result.features for result in results],
     }
-    if not balanced:
-        del columns[">balanced"]
-    if not run.search.validates:
-        del columns[">validation"]
-    return Table(
-        tuple(columns), list(zip(*columns.values(), strict=True)), _why_saved(run), run.best
-    )
+    if run.search.validates:
+        marks = dict.fromkeys(run.tied, "= ") if len(run.tied) > 1 else {}
+        columns[">validation"] = [
+            marks.get(i, "") + score_text(result.val_score, score)
+            for i, result in enumerate(results)
+        ]
+    if "test" in run.data.rows:
+        tests = [result.test for result in results]
+        columns[">test"] = [f"{test.accuracy:.1%}" for test in tests]
+        columns[">95% interval"] = [interval_text(t.accuracy, len(t.truth)) for t in tests]
+        if score == "balanced" or is_unbalanced(run.data.rows["train"]):
+            columns[">balanced"] = [f"{test.balanced_accuracy:.1%}" for test in tests]
+    columns[">time"] = [f"{result.fit_seconds:.1f} s" for result in results]
+    note = " ".join([*_why_saved(run), *_about_the_test(run)])
+    return Table(tuple(columns), list(zip(*columns.values(), strict=True)), note, run.best)
 
 
-def _why_saved(run: Run) -> str:
+def _why_saved(run: Run) -> list[str]:
     best, tied = run.results[run.best], run.tied
     if not run.search.validates:
-        return "The marked model is the one saved. Nothing could be validated."
+        return ["The marked model is the one saved. Nothing could be validated."]
     sentences = [f"Validation shows {SCORE_NAMES[run.search.score]}."]
     if len(tied) == 1:
         sentences.append("The marked model did best there, and is the one saved.")
@@ -91,7 +105,26 @@ def _why_saved(run: Run) -> str:
         )
     if best.refit:
         sentences.append("Before the test, it trained again on all the training rows.")
-    return " ".join(sentences)
+    return sentences
+
+
+def _about_the_test(run: Run) -> list[str]:
+    if "test" not in run.data.rows:
+        return ["It has no test score: to get one, run shoal evaluate on more labelled data."]
+    share = run.results[run.best].test.majority_share
+    sentences = [f"Always naming the largest class would get {share:.1%} of the test right."]
+    for result in run.results:
+        if (count := len(result.test.truth)) < len(run.data.rows["test"]):
+            sentences.append(f"To save time, {result.label} was tested on {count:,} of the rows.")
+    return sentences
+
+
+def run_tables(run: Run) -> list[Table]:
+    """For the terminal."""
+    test = run.results[run.best].tested
+    thresholds = sections.threshold_tables(test) if test else []
+    titled = [replace(table, title="The saved model, on test data") for table in thresholds]
+    return [comparison(run), *titled]
 
 
 def hints(run: Run) -> list[str]:
@@ -105,51 +138,89 @@ def hints(run: Run) -> list[str]:
     ]
 
 
-def diagnosis(result: Result) -> list[str]:
+def diagnosis(result: Result, score: str) -> list[str]:
     if not result.trials:
         return []
-    found = advice.on_grid(result.trials)
-    if result.train_accuracy is None:
-        return found
-    schedule = SCHEDULES[result.model.classifier.schedule_in_use]
-    stepped = result.model.classifier.trains_in_batches(jitters=result.model.preprocessing.jitters)
-    low = stepped and advice.rate_looks_low(result.history["loss"], schedule)
-    return advice.on_training(result.train_accuracy, result.val_accuracy, low) + found
+    on_grid = advice.on_grid(result.trials, extended=bool(result.recipe.further))
+    return _on_training(result, score) + on_grid
 
 
-def model_section(result: Result, curves: bool = True) -> Section:
+def _on_training(result: Result, score: str) -> list[str]:
+    if result.training is None:
+        return []
+    net = result.model.classifier
+    loss, schedule = result.history["loss"], SCHEDULES[net.schedule_in_use]
+    if _took_steps(result) and advice.rate_looks_low(loss, schedule):
+        return [advice.RATE_TOO_LOW]
+    if score == "balanced":
+        measure, train, val = (
+            SCORE_NAMES[score],
+            result.training.balanced_accuracy,
+            result.val_score,
+        )
+    else:
+        measure, train, val = "accuracy", result.training.accuracy, result.val_accuracy
+    chosen = result.trials[0]["params"]
+    tuned = {name for t in result.trials for name in chosen if t["params"][name] != chosen[name]}
+    return advice.on_gap(train, val, measure, linear=not net.hidden, tuned=tuned)
+
+
+def _took_steps(result: Result) -> bool:
+    """On batches. L-BFGS has no rate, and its curve says nothing, since it ends at the optimum."""
+    model = result.model
+    return bool(result.history) and model.classifier.trains_in_batches(model.preprocessing.jitters)
+
+
+def _why_not_the_best_score(result: Result, score: str) -> list[str]:
+    finished = [trial for trial in result.trials if trial["trained"] == 1]
+    best = max(finished, key=lambda trial: trial["val_score"], default=None)
+    if best is None or best["val_score"] <= result.val_score:
+        return []
+    return [
+        f"With {settings_text(best['params'])}, the validation {SCORE_NAMES[score]} was a little "
+        f"better: {score_text(best['val_score'], score)} against "
+        f"{score_text(result.val_score, score)}. That is within the noise, so the usual "
+        "setting was kept."
+    ]
+
+
+def model_section(result: Result, score: str, curves: bool) -> Section:
     label = result.recipe.model
-    pictures = sections.grid_pictures(result.trials, label) if result.trials else []
-    pictures += sections.curve_pictures(result.history, label) if curves and result.history else []
+    pictures = sections.grid_pictures(result.trials, label, score) if result.trials else []
+    pictures += sections.curve_pictures(result.history, label) if curves else []
     pictures += sections.weight_pictures(result.model.predictor(), label)
     kinds = result.model.kinds
     described = f" Features: {', '.join(map(repr, kinds))}." if kinds else ""
     settings = settings_text({k: v for k, v in result.params.items() if k != "features"})
     text = [f"Settings: {settings or 'the defaults'}.{described}"]
-    return Section(result.label, text, advice=diagnosis(result), pictures=pictures)
+    text += _why_not_the_best_score(result, score)
+    return Section(result.label, text, advice=diagnosis(result, score), pictures=pictures)
 
 
 def run_page(run: Run) -> str:
-    best, data = run.results[run.best], run.data
-    trained = [result for result in run.results if result.history]
-    charted = max(trained, key=lambda result: result.val_accuracy or 0, default=None)
+    best, data, score = run.results[run.best], run.data, run.search.score
+    charted = max(filter(_took_steps, run.results), key=lambda r: r.val_score or 0, default=None)
     tables = [comparison(run)]
     if len(run.results) == 1 and len(best.trials) > 1:
-        tables.append(sections.trials_table(best.trials))
-    title = f"The saved model, {best.label}, on test data"
-    parts = [
-        Section("Results", tables=tables, advice=[*data.notes, *hints(run)]),
-        sections.mistakes_section(title, best.test, data.rows["test"]),
-        *(model_section(result, curves=result is charted) for result in run.results),
-    ]
+        tables.append(sections.trials_table(best.trials, score))
+    parts = [Section("Results", tables=tables, advice=[*data.notes, *hints(run)])]
+    if best.tested:
+        title = f"The saved model, {best.label}, on test data"
+        parts.append(sections.mistakes_section(title, best.tested, data.rows["test"]))
+    parts += [model_section(result, score, curves=result is charted) for result in run.results]
     parts.append(Section("The data", [*data.understood, *class_counts(data)]))
     return render(f"shoal: {data.name}", f"{data!r}. Seed {run.search.seed}.", parts)
 
 
 def evaluation_tables(found: Evaluation) -> list[Table]:
-    tables = sections.summary_table, sections.class_table, sections.confusion_table
-    mistakes = sections.mistakes_table(found.scores, found.rows)
-    return [*(table(found.scores) for table in tables), mistakes]
+    scores = found.scores
+    return [
+        sections.summary_table(scores),
+        *sections.threshold_tables(scores),
+        sections.class_table(scores),
+        sections.confusion_table(scores),
+        sections.mistakes_table(scores, found.rows),
+    ]
 
 
 def evaluation_page(found: Evaluation, model: Path) -> str:

@@ -1,5 +1,6 @@
 """What a run found, and its form in results.json."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +26,19 @@ class Result:
     verdicts: Verdicts | None  # of the chosen one
     refit: bool  # whether `model` trained again on all the rows, after its setting was scored
     history: dict[str, np.ndarray]  # of the training that was validated
-    train_accuracy: float | None
-    test: Scores
+    training: Scores | None  # on a sample of its training rows; kNN has those by heart
+    tested: Scores | None  # None if the rows were too few to hold any out
     fit_seconds: float
+
+    @property
+    def train_accuracy(self) -> float | None:
+        return self.training.accuracy if self.training else None
+
+    @property
+    def test(self) -> Scores:
+        """For callers whose data has a test split."""
+        assert self.tested
+        return self.tested
 
     @property
     def val_accuracy(self) -> Any:
@@ -69,12 +80,20 @@ class Result:
             "val_score": self.val_score,
             "refit": self.refit,
             "temperature": getattr(net, "temperature", None) if calibrated else None,
-            "test_accuracy": self.test.accuracy,
-            "test_interval": interval(self.test.accuracy, len(self.test.truth)),
-            "balanced_accuracy": self.test.balanced_accuracy,
-            "top5_accuracy": self.test.top5_accuracy,
+            **self._test_as_json(),
             "fit_seconds": self.fit_seconds,
             "trials": self.trials,
+        }
+
+    def _test_as_json(self) -> dict[str, Any]:
+        test = self.tested
+        return {
+            "test_rows": len(test.truth) if test else 0,
+            "test_accuracy": test and test.accuracy,
+            "test_interval": test and interval(test.accuracy, len(test.truth)),
+            "balanced_accuracy": test and test.balanced_accuracy,
+            "top5_accuracy": test and test.top5_accuracy,
+            "thresholds": [each._asdict() for each in test.thresholds] if test else [],
         }
 
 
@@ -87,9 +106,7 @@ class Run:
 
     @property
     def best(self) -> int:
-        """A tie goes to softmax, which is small and quick, and whose scores are probabilities."""
-        tied = self.tied
-        return next((i for i in tied if self.results[i].recipe.model == "softmax"), tied[0])
+        return self.tied[preferred([self.results[i].recipe for i in self.tied])]
 
     @property
     def majority_share(self) -> float:
@@ -107,6 +124,11 @@ class Run:
             "seed": self.search.seed,
             **provenance(self.data),
         }
+
+
+def preferred(equally_good: Sequence[Recipe]) -> int:
+    """Softmax, which is small and quick, and whose scores are probabilities; or else the first."""
+    return next((i for i, recipe in enumerate(equally_good) if recipe.model == "softmax"), 0)
 
 
 def tied_for_best(results: list[Result]) -> list[int]:

@@ -12,12 +12,13 @@ from shoal.compute.blocks import blocks
 from shoal.compute.randomness import sample
 from shoal.compute.threads import map_threads
 from shoal.data.dataset import Dataset
+from shoal.data.rows import Rows
 from shoal.data.seen import Seen
-from shoal.estimators import Pretrained
+from shoal.estimators import Model, Pretrained
 from shoal.estimators.scoring import Verdicts
 from shoal.features.base import ImageStep
 from shoal.nn.temperature import fit_temperature
-from shoal.predict.classifiers import FittedNet
+from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.predictor import Predictor
 from shoal.predict.steps import transform
 from shoal.progress import Progress, Tasks, no_tasks, part_of
@@ -29,16 +30,19 @@ from shoal.workflows.choosing import Trials, choose
 from shoal.workflows.evaluate import score
 from shoal.workflows.parts import Parts, Search
 from shoal.workflows.recipes import Problem, Recipe, flip_probe
-from shoal.workflows.results import Result, Run, tied_for_best
+from shoal.workflows.results import Result, Run, preferred, tied_for_best
 
 PROBE_ROWS, TRAIN_ACCURACY_ROWS = 4000, 1000
 SIDE_BY_SIDE_ROWS = 5000  # on more, one recipe can keep all threads busy, and may fill the memory
+KNN_TEST_PAIRS, LEAST_KNN_TEST_ROWS = 2 * 10**9, 10_000
 
 
 def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks = no_tasks) -> Run:
     """Test data is only ever scored: every choice is made on validation data."""
     if len(np.unique(data.y_train)) < 2:
         raise ValueError(f"{data.name} has one class to train on; a classifier needs two or more")
+    if not search.validates and "test" not in data.rows:  # nothing could tell them apart
+        recipes = [recipes[preferred(recipes)]]
     if search.score == "balanced":
         recipes = [_with(recipe, classifier__class_weight="balanced") for recipe in recipes]
     parts, probing = Parts.of(data, search, recipes[0]), 0.0
@@ -70,40 +74,58 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
     results = {number: result for some in done for number, result in some.items()}
     in_order = [results[number] for number in range(len(recipes))]
     run = Run(data, search, in_order, tied_for_best(in_order))
-    best = run.results[run.best].model
-    best.set_fitted(_knowing_its_source(best.predictor(), data))
+    best = run.results[run.best]
+    predictor = _knowing_its_source(best.model.predictor(), data)
+    best.model.set_fitted(predictor)
+    if parts.test and len(best.test.truth) < len(parts.test):
+        progress = tasks(f"testing {best.label} on all the test rows")
+        run.results[run.best] = replace(best, tested=score(predictor, parts.test, progress))
     return run
 
 
 def _fit(
     recipe: Recipe, parts: Parts, search: Search, cache: Cache | None, progress: Progress
 ) -> Result:
-    start, verdicts, predictor = time.perf_counter(), None, None
+    start, verdicts, validated = time.perf_counter(), None, None
     trials: Trials = []
     if parts.folds:
         tuning = part_of(progress, 0, 0.8) if parts.scarce else progress
-        (_, model, verdicts, predictor), trials = choose(recipe, parts.folds, search, cache, tuning)
+        winner, trials = choose(recipe, parts.folds, search, cache, tuning)
+        model, verdicts, validated = winner.model, winner.verdicts, winner.predictor
     else:
         model = configured(recipe.estimator, recipe.usual)
-    # A net that kept its best epoch was chosen by the validation rows, and is saved as it is.
-    history = getattr(predictor and predictor.classifier, "history", {})
-    kept_an_epoch = len(history.get("val_accuracy", ())) > 0 and model.classifier.keep_best
-    refit = predictor is None or (parts.scarce and not kept_an_epoch)
-    if predictor and not refit:
-        saved = predictor
+    if validated and (not parts.scarce or _kept_its_best_epoch(model, validated)):
+        saved = validated
     else:
         saved = model.classifier.train_after(preprocessed([model], parts.everything, None, cache))
     model = clone(model).set_fitted(_calibrated(saved, verdicts, search))
     seconds = time.perf_counter() - start
     progress(1.0)
 
-    scored, train_accuracy = predictor or saved, None
-    if isinstance(scored.classifier, FittedNet):  # kNN has every training row by heart
+    scored, history, training, test = validated or saved, {}, None, None
+    if isinstance(scored.classifier, FittedNet):
         rows = parts.folds.train if parts.folds else parts.everything
         some = rows.subset(sample(len(rows), TRAIN_ACCURACY_ROWS, search.seed))
-        history, train_accuracy = scored.classifier.history, score(scored, some).accuracy
-    test = score(model.predictor(), parts.test)
-    return Result(recipe, model, trials, verdicts, refit, history, train_accuracy, test, seconds)
+        history, training = scored.classifier.history, score(scored, some)
+    if parts.test:
+        test = score(model.predictor(), _rows_to_test(saved, parts.test, search.seed))
+    refit = saved is not validated
+    return Result(recipe, model, trials, verdicts, refit, history, training, test, seconds)
+
+
+def _kept_its_best_epoch(model: Model, predictor: Predictor) -> bool:
+    """Then the validation rows chose its weights, and no training without them would give those."""
+    net = predictor.classifier
+    scored_epochs = isinstance(net, FittedNet) and len(net.history["val_accuracy"]) > 0
+    return scored_epochs and model.classifier.keep_best
+
+
+def _rows_to_test(predictor: Predictor, test: Rows, seed: int) -> Rows:
+    """kNN's time grows with training rows times test rows, so at first it gets a sample."""
+    if not isinstance(knn := predictor.classifier, FittedKNN):
+        return test
+    most = max(KNN_TEST_PAIRS // len(knn.rows), LEAST_KNN_TEST_ROWS)
+    return test.subset(sample(len(test), most, seed)) if len(test) > most else test
 
 
 def _calibrated(predictor: Predictor, verdicts: Verdicts | None, search: Search) -> Predictor:
