@@ -1,11 +1,10 @@
-"""Exact products of 8-bit matrices, through ONNX Runtime, which no other module imports.
+"""Exact products of 8-bit matrices, through ONNX Runtime.
 
 A CPU with 8-bit dot products (VNNI) multiplies bytes four times as fast as floats. One without them
 adds pairs of products in 16 bits, which hold 2 · 255 · 63 but not 2 · 255 · 127. So one factor
 keeps to 7 bits, and then every CPU gives the same sums.
 """
 
-import os
 import sys
 from functools import cache
 from importlib.resources import files
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from shoal.compute.compiled import kernel
+from shoal.compute.runtime import session
 
 SEVEN_BITS, EIGHT_BITS = 63, 127  # the largest code of each size
 MOST_TERMS = 2**17  # in one sum, which then fits in an int32
@@ -69,11 +69,4 @@ def encode(rows: np.ndarray, largest: int, zero: int, codes: np.ndarray, start: 
 @cache
 def _session(name: str) -> Any:
     """A graph of one node, run on the calling thread. `tests/test_int8.py` has each one's text."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library starts
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()  # for Windows' own tracing, which ignores the variable
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    graph = (files("shoal.compute") / f"{name}.onnx").read_bytes()
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return session((files("shoal.compute") / f"{name}.onnx").read_bytes())

@@ -148,14 +148,14 @@ class Preprocessing:
             if images.kinds or self.flip:
                 steps.append(replace(images, mirror=self.flip))
             images = images.rounded() if rounding else images
-            describe = [replace(images, mirror=self.flip)] if steps else []
+            describe = [replace(images, mirror=self.flip).caching()] if steps else []
             if rounding and not (self.pca or self.jitters):
                 coding = _coding(replace(images, mirror=self.flip), train, rounding)
 
         if self.jitters:  # there are too many versions to prepare, so each batch makes its own
             train, projection = train.decoded(), None
             if self.pca:
-                described = transform([images] if images.kinds else [], train)
+                described = transform([images.caching()] if images.kinds else [], train)
                 pca, _, rounded = self._fit_pca(described, sizes, bool(rounding))
                 steps.append(pca)
                 projection = rounded or pca.projection()
@@ -169,7 +169,8 @@ class Preprocessing:
                     train = transform([rounded or pca], train)
                 else:
                     train = train.described_by(projected)
-        val = None if val is None else transform(steps, val)
+        caching = [step.caching() if isinstance(step, ImageStep) else step for step in steps]
+        val = None if val is None else transform(caching, val)
         return Preprocessed(spec, tuple(steps), train, val, jitter, coding=coding)
 
     def _fit_pca(

@@ -28,6 +28,15 @@ class Descriptor(ABC):
         """Whether it works through PyTorch, which must be called from one thread."""
         return False
 
+    @property
+    def fewest_images(self) -> int:
+        """How many images it takes at a time, however large they are."""
+        return 1
+
+    def caching(self) -> Self:
+        """For fitting: the same features, kept on disk if they are costly. Scoring keeps none."""
+        return self
+
     def rounded(self) -> Self:
         """For training rows: nearly the same features, by 8-bit products if those are faster."""
         return self
@@ -60,6 +69,9 @@ class ImageStep:
     def runs_alone(self) -> bool:
         return any(kind.runs_alone for kind in self.kinds)
 
+    def caching(self) -> Self:
+        return replace(self, kinds=tuple(kind.caching() for kind in self.kinds))
+
     def rounded(self) -> Self:
         return replace(self, kinds=tuple(kind.rounded() for kind in self.kinds))
 
@@ -79,6 +91,7 @@ class ImageStep:
                     out[1, block, columns] = kind.mirror(images[block], features)
 
         size = BLOCK_PIXELS // math.prod(self.shape[:2])
+        size = max(size, *(kind.fewest_images for kind in self.kinds))
         if self.runs_alone:
             map_threads(fill, blocks(len(images), max(size, 64)), most=1)
         else:

@@ -35,7 +35,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "hog": (FittedHOG, "cells orientations contrast"),
     "colors": (FittedColors, "bins cells grey contrast"),
     "patches": (FittedPatches, "size cells contrast filters"),
-    "pretrained": (FittedPretrained, "backbone revision size length black white"),
+    "pretrained": (FittedPretrained, "backbone revision size length black white method"),
     "pca": (FittedPCA, "mean components variance variance_ratio whiten"),
     "scaling": (Scaler, "mean scale"),
     "net": (FittedNet, "params activation loss history temperature"),

@@ -150,7 +150,7 @@ def _embed(data: Dataset, features: object, tasks: Tasks) -> float:
     if not isinstance(features, Pretrained):
         return 0.0
     start, seconds = time.perf_counter(), 0.0
-    step = ImageStep(data.spec.image_shape, (features.learn(data.rows["train"]),))
+    step = ImageStep(data.spec.image_shape, (features.learn(data.rows["train"]),)).caching()
     for part, rows in data.rows.items():
         progress = tasks(f"embedding {part} images")
         for block in blocks(len(rows), 64):
