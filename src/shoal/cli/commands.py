@@ -177,13 +177,24 @@ def predict(
         list[Path], Argument(metavar="INPUT...", help="Photos, folders, tables or arrays.")
     ],
     top: Annotated[int, Option(min=1, metavar="N", help="Give the N best labels of each.")] = 1,
+    reject_unknown: Annotated[
+        bool, Option("--reject-unknown", help="Give no label to inputs unlike the training data.")
+    ] = False,
+    min_score: Annotated[
+        float | None, Option(metavar="S", help="Give no label if the best score is below S.")
+    ] = None,
+    sort_into: Annotated[
+        Path | None, Option(metavar="DIR", help="Copy the photos into a folder for each label.")
+    ] = None,
     threads: Threads = None,
     json: Json = False,
 ) -> None:
     """Print input,label,score as CSV. The status is 1 if some photo could not be read."""
     from shoal.cli.predictions import print_predictions
+    from shoal.workflows.predict import Request
 
-    raise typer.Exit(print_predictions(model, inputs, top, threads, json))
+    request = Request(top, reject_unknown, min_score, sort_into)
+    raise typer.Exit(print_predictions(model, inputs, request, threads, json))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Predictions for files, folders, tables and arrays, a batch at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from shoal.inputs.photos import Photos, resized
 from shoal.inputs.spec import InputSpec
 from shoal.predict.predictor import Predictor
 from shoal.text import listing
+from shoal.workflows.sorting import Sorter
 
 BATCH_VALUES, BATCH_ROWS = 2**24, 2**16
 
@@ -33,6 +35,36 @@ class Predictions:
     inputs: Sequence[str]
     classes: np.ndarray  # (N, top) indices into the model's classes
     scores: np.ndarray  # (N, top)
+    listed: np.ndarray  # (N, top) False for a class that no neighbour voted for
+    unknown: np.ndarray  # (N,)
+    rejected: np.ndarray  # (N,) whether the input is to get no label
+    files: Sequence[Photo]  # the photos, if the inputs are such
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `shoal predict`."""
+
+    top: int = 1
+    reject_unknown: bool = False
+    min_score: float | None = None
+    sort_into: Path | None = None
+
+    def check(self, predictor: Predictor, inputs: Sequence[Path]) -> None:
+        if self.reject_unknown and not predictor.unknown_test:
+            raise ValueError(
+                "--reject-unknown needs a model that was trained on embeddings, and this one has "
+                "no test for unknown inputs; train with --features pretrained, or use --min-score"
+            )
+        kind, least = predictor.classifier.score_kind, self.min_score
+        if least is not None and not math.isfinite(least):
+            raise ValueError(f"--min-score is {least}; use a number")
+        if least is not None and kind != "margin" and not 0 <= least <= 1:
+            raise ValueError(f"--min-score is {least:g}, but the score is a {kind}; use 0 to 1")
+        if self.sort_into and self.sort_into.resolve() in [path.resolve() for path in inputs]:
+            raise ValueError(
+                f"{self.sort_into} is an input; give --sort-into another folder, which may be in it"
+            )
 
 
 def options_for(predictor: Predictor) -> Options:
@@ -47,7 +79,7 @@ def options_for(predictor: Predictor) -> Options:
 
 
 def predict(
-    predictor: Predictor, inputs: Sequence[Path], top: int, complain: Say, remark: Say
+    predictor: Predictor, inputs: Sequence[Path], request: Request, complain: Say, remark: Say
 ) -> Iterator[Predictions]:
     """`complain` hears of each photo that cannot be read; the rest are still predicted.
 
@@ -55,29 +87,56 @@ def predict(
     """
     if missing := [str(path) for path in inputs if not path.exists()]:
         raise FileNotFoundError(f"there is no {listing(missing)}")
-    for names, rows in _batches(predictor, inputs, complain, remark):
-        done = 0
-        for scores in predictor.score_batches(rows):
-            some, done = names[done : done + len(scores)], done + len(scores)
-            if top == 1:
+    request.check(predictor, inputs)
+    for names, rows in _batches(predictor, inputs, request.sort_into, complain, remark):
+        photos = isinstance(rows.source, Photos)
+        files, done = [rows.source.files[i] for i in rows.index] if photos else [], 0
+        for scores, unknown in predictor.answer_batches(rows):
+            some, done = slice(done, done + len(scores)), done + len(scores)
+            if request.top == 1:
                 best = scores.argmax(axis=1, keepdims=True)
             else:
-                best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
-            reported = predictor.classifier.reported(scores)
-            yield Predictions(some, best, np.take_along_axis(reported, best, 1))
+                best = np.argsort(-scores, axis=1, kind="stable")[:, : request.top]
+            reported = np.take_along_axis(predictor.classifier.reported(scores), best, 1)
+            listed = (reported > 0) | (predictor.classifier.score_kind != "vote share")
+            rejected = unknown & request.reject_unknown
+            if request.min_score is not None:
+                rejected |= reported[:, 0] < request.min_score
+            yield Predictions(names[some], best, reported, listed, unknown, rejected, files[some])
+
+
+def sort_photos(batch: Predictions, sorter: Sorter) -> None:
+    if not batch.files or not all(isinstance(file, str) for file in batch.files):
+        raise ValueError(f"--sort-into copies photo files, and {batch.inputs[0]} is not one")
+    for file, best, rejected in zip(batch.files, batch.classes[:, 0], batch.rejected, strict=True):
+        sorter.add(Path(str(file)), None if rejected else best)
+
+
+def _photos_under(folder: Path, sorted_into: Path | None) -> list[str]:
+    """Without the copies that an earlier run sorted into a folder inside it."""
+    found = list(filter(is_photo, files_under(folder)))
+    if sorted_into and sorted_into.is_dir():
+        copies = sorted_into.resolve()
+        if not folder.resolve().is_relative_to(copies):
+            found = [f for f in found if not Path(f).parent.resolve().is_relative_to(copies)]
+    if not found:
+        raise ValueError(f"{folder} has no photos; give tables and arrays by their own names")
+    return found
 
 
 def _batches(
-    predictor: Predictor, inputs: Sequence[Path], complain: Say, remark: Say
+    predictor: Predictor,
+    inputs: Sequence[Path],
+    sorted_into: Path | None,
+    complain: Say,
+    remark: Say,
 ) -> Iterator[Batch]:
     spec = predictor.spec
     photos: list[str] = []  # neighbouring photo arguments are decoded together
     for path in inputs:
         suffix = path.suffix.lower()
         if path.is_dir():
-            if not (found := list(filter(is_photo, files_under(path)))):
-                raise ValueError(f"{path} has no photos; give tables and arrays by their own names")
-            photos += found
+            photos += _photos_under(path, sorted_into)
         elif suffix in (*table.SUFFIXES, *array_files.SUFFIXES):
             yield from _photo_batches(spec, photos, photos, complain)
             photos = []
