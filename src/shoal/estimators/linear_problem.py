@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoal.compute.arrays import Array, namespace, to_device_of, to_numpy
+from shoal.compute.arrays import Array, namespace, on_host, to_device_of, to_numpy
 from shoal.compute.blocks import blocks
 from shoal.compute.devices import put
 from shoal.compute.randomness import sample
@@ -21,6 +21,7 @@ from shoal.nn.lbfgs import Evaluation
 BLOCK_VALUES, LEAST_BLOCK, MOST_BLOCK = 2**19, 512, 2**14  # a block meets both products in cache
 KEPT_BYTES = 2**28  # of scaled rows; more are scaled anew in each pass
 ALL_AXES_UP_TO, LEADING_AXES, AXES_ROWS = 1024, 256, 8192
+MANY_CLASSES, SMALL_PRODUCT, LEAST_PIECE = 100, 10**6, 32  # in multiplications, and rows
 FAR = 5  # times the median row's length
 
 RowLosses = Callable[[Array, Array], tuple[Array, Array]]
@@ -52,13 +53,13 @@ class LinearProblem:
 
     def evaluate(self, row_losses: RowLosses, point: np.ndarray) -> Evaluation:
         """The weighted mean of the rows' losses, in one pass over the blocks."""
-        placed = to_device_of(self.source, point)
-        w, b = placed[:, :-1], placed[:, -1:]
+        w = to_device_of(self.source, np.ascontiguousarray(point[:, :-1].T))
+        b = to_device_of(self.source, point[:, -1].copy())
 
         def sums(part: slice) -> np.ndarray:
             """For each class: dw, db, the sum of |dscores|, and for the first class the loss."""
             x, xp = self._block(part), namespace(w)
-            losses, dscores = row_losses((w @ x.mT + b).mT, self.labels[part])
+            losses, dscores = row_losses(_scores(x, w, b), self.labels[part])
             if self.weights is not None:
                 losses, dscores = losses * self.weights[part], dscores * self.weights[part, None]
             out = np.zeros((self.classes, self.width + 3), np.float32)
@@ -78,6 +79,25 @@ class LinearProblem:
         if part.start in self._kept:
             return self._kept[part.start]
         return self.scaler.take(self.source, self.index[part])
+
+
+def _scores(x: Array, w: Array, b: Array) -> Array:
+    """x @ w + b.  (N, D), (D, C), (C,) -> (N, C)
+
+    OpenBLAS copies the factors of all but small products, which for few classes takes longer than
+    multiplying them. Those scores are stored class by class, since NumPy is slow along short rows.
+    """
+    (width, classes), count = w.shape, len(x)
+    if not on_host(x) or classes >= MANY_CLASSES:
+        return x @ w + b
+    piece = SMALL_PRODUCT // (width * classes)
+    cut = count // piece * piece if piece >= LEAST_PIECE else 0
+    scores = np.empty((classes, count), x.dtype).T
+    if cut:
+        scores[:cut] = (x[:cut].reshape(-1, piece, width) @ w).reshape(cut, classes)
+    scores[cut:] = x[cut:] @ w
+    scores += b
+    return scores
 
 
 @dataclass(frozen=True)
