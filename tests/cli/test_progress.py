@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from shoal import LinearClassifier, Sweep
 from shoal.cli import drawing
 
 
@@ -31,3 +33,14 @@ def test_a_terminals_bar_shows_the_time_left(clock, capsys, monkeypatch):
     shown = capsys.readouterr().err
     assert "{work}" in shown
     assert "about 30 s left" in shown
+
+
+@pytest.mark.parametrize("loss", ["softmax", "svm"])
+def test_progress_moves_within_one_solve(loss, digits):
+    shares = []
+    sweep = Sweep(LinearClassifier(loss), {"reg": [1e-3]})
+    sweep.fit(digits.X_train, digits.y_train, digits.X_test, digits.y_test, progress=shares.append)
+    assert shares == sorted(shares)
+    assert (shares[0], shares[-1]) == (0, 1)
+    assert np.diff(shares).max() < 0.5
+    assert len(set(shares)) > 10

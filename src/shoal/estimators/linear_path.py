@@ -13,10 +13,11 @@ from shoal.features.scaling import Scaler
 from shoal.nn.lbfgs import Evaluation, Lbfgs
 from shoal.nn.losses import rounded_svm_loss, softmax_loss_of_rows
 from shoal.nn.network import Params
-from shoal.progress import Progress
+from shoal.progress import Progress, part_of
 
 TOLERANCE = 4e-4  # the share of the objective that may be left to gain
 NARROWING, NARROWEST = 3.0, 1e-4  # of the rounded corner of the SVM's hinge
+ROUND_SHARE = 0.25  # of the work that is left, which each width of the corner is taken for
 
 
 def solve_path(
@@ -36,12 +37,14 @@ def solve_path(
 
     for done, model in enumerate(sorted(range(len(stack)), key=lambda i: -stack[i].reg)):
         penalty = np.append(np.full(problem.width, stack[model].reg), 0).astype(np.float32)
-        objectives, point = optimizer.minimise(smooth, penalty, TOLERANCE), optimizer.x
+        solving = part_of(progress, done / len(stack), (done + 1) / len(stack))
+        first = part_of(solving, 0, ROUND_SHARE if svm else 1)
+        objectives, point = optimizer.minimise(smooth, penalty, TOLERANCE, first), optimizer.x
         if svm:
-            point = _narrowed(optimizer, problem, penalty, objectives)
+            point = _narrowed(optimizer, problem, penalty, objectives, solving)
         w, b = point[:, :-1], point[:, -1] - (point[:, :-1] @ offset).astype(np.float32)
         yield model, {"W1": w.T[None], "b1": (b - b.mean())[None]}, objectives
-        progress((done + 1) / len(stack))
+        solving(1.0)
 
 
 def _svm(problem: LinearProblem, width: float) -> partial[Evaluation]:
@@ -49,13 +52,19 @@ def _svm(problem: LinearProblem, width: float) -> partial[Evaluation]:
 
 
 def _narrowed(
-    optimizer: Lbfgs, problem: LinearProblem, penalty: np.ndarray, objectives: list[float]
+    optimizer: Lbfgs,
+    problem: LinearProblem,
+    penalty: np.ndarray,
+    objectives: list[float],
+    progress: Progress,
 ) -> np.ndarray:
     """L-BFGS stalls at corners, so the hinge starts round, and is sharpened while that matters."""
-    width = 1.0
+    width, done = 1.0, ROUND_SHARE
     while width > NARROWEST:
         width, before, optimizer = width / NARROWING, objectives[-1], optimizer.branch(NARROWING)
-        objectives += optimizer.minimise(_svm(problem, width), penalty, TOLERANCE)
+        start, done = done, done + ROUND_SHARE * (1 - done)
+        its_share = part_of(progress, start, done)
+        objectives += optimizer.minimise(_svm(problem, width), penalty, TOLERANCE, its_share)
         if before - objectives[-1] < 5 * TOLERANCE * before:
             break
     return optimizer.x

@@ -12,10 +12,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from shoal.progress import Progress, silent
+
 PAIRS = 10
 MOST_STEPS = 2000
 ROUNDING = 1e-7  # of a loss that is summed in float32
 SUFFICIENT = 1e-4  # the share of the fall that the slope promises which a step must reach
+LAST_GAIN = 20  # about so many times less than the tolerance is gained in the last step
 NEGLIGIBLE = 1e-6  # an objective; without a penalty, the loss may fall for ever
 
 
@@ -40,12 +43,17 @@ class Lbfgs:
         self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=PAIRS)  # of the loss alone
 
     def minimise(
-        self, loss: Callable[[np.ndarray], Evaluation], penalty: np.ndarray, tolerance: float
+        self,
+        loss: Callable[[np.ndarray], Evaluation],
+        penalty: np.ndarray,
+        tolerance: float,
+        progress: Progress = silent,
     ) -> list[float]:
         """Go on until about the share `tolerance` is left to gain. Returns the objectives."""
         if loss is not self._loss:
             self._loss, self._at_x = loss, loss(self.x)
         objectives = [_objective(self._at_x, self.x, penalty)]
+        done = 0.0
         for _ in range(MOST_STEPS):
             gradient = self._at_x.gradient + penalty * self.x
             direction = self._direction(gradient, penalty)
@@ -56,6 +64,8 @@ class Lbfgs:
                 or _has_settled(objectives, -slope, tolerance)
             ):
                 break
+            done = max(done, _share_done(objectives, tolerance))
+            progress(done)
             if (lower := self._step(direction, slope, objectives[-1], penalty)) is not None:
                 objectives.append(lower)
             elif self._pairs:
@@ -110,6 +120,16 @@ def _has_settled(objectives: list[float], promised: float, tolerance: float) -> 
     if len(objectives) <= recent:
         return False
     return max(objectives[-1 - recent] - objectives[-1], 4 * promised) < tolerance * objectives[-1]
+
+
+def _share_done(objectives: list[float], tolerance: float) -> float:
+    """A guess, from how far the gains have shrunk. Each further digit takes longer to get."""
+    last = tolerance * objectives[-1] / LAST_GAIN
+    gains = np.maximum(-np.diff(objectives), last)
+    if len(gains) < 2 or gains.max() <= last:
+        return 0.0
+    share = np.log(gains.max() / gains[-2:].mean()) / np.log(gains.max() / last)
+    return min(max(float(share), 0) ** 2, 0.95)
 
 
 def _objective(evaluation: Evaluation, x: np.ndarray, penalty: np.ndarray) -> float:
