@@ -142,6 +142,15 @@ def test_rows_that_are_coded_a_tile_at_a_time_give_the_same_neighbours(monkeypat
     assert_array_equal(found.indices, np.argsort(brute_force(rows, queries, "l2"))[:, :7])
 
 
+def test_rows_that_are_projected_a_tile_at_a_time_give_the_same_neighbours(monkeypatch):
+    monkeypatch.setattr("shoal.neighbors.euclidean.KEPT_BYTES", 0)
+    rows, queries = np.split(np.random.default_rng(0).standard_normal((5300, 40)), [5000])
+    bound = EuclideanBound(rows, False, Axes(np.eye(40, 30)))
+    found = Index(rows, "l2").search(queries, 7, bound)
+    assert_array_equal(found.indices, np.argsort(brute_force(rows, queries, "l2"))[:, :7])
+    assert "all_rows" not in vars(bound)
+
+
 def test_axes_that_rounding_makes_equal_still_never_lengthen_a_vector():
     faint = np.r_[0, np.full(39_999, 0.005)]
     spike = np.eye(1, 40_000)[0]

@@ -18,6 +18,7 @@ from shoal.neighbors.axes import Axes
 from shoal.neighbors.bytesums import minus_squared_differences
 from shoal.neighbors.matrix import Matrix, blocks_of
 
+KEPT_BYTES = 2**28  # of projections
 TOO_FAR = 1e30  # beyond this squared norm, float32 products might overflow
 
 
@@ -64,8 +65,9 @@ class EuclideanBound:
         return -2 * side, offsets
 
     def of_rows(self, tile: slice) -> np.ndarray:
-        """Unprojected, the rows' side is too large to keep."""
-        return self.all_rows[tile] if self.axes else self.sketch(self.rows[tile]).joined()
+        """Unprojected, or of very many rows, the rows' side is too large to keep."""
+        keep = self.axes and 4 * len(self.rows) * self.width <= KEPT_BYTES
+        return self.all_rows[tile] if keep else self.sketch(self.rows[tile]).joined()
 
     def between(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return queries @ rows.T

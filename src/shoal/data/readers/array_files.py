@@ -1,6 +1,8 @@
-"""Files of named arrays. Nothing is unpickled, and .npy files are memory-mapped."""
+"""Files of named arrays. Nothing is unpickled, and .npy files and large arrays are mapped."""
 
+import json
 import math
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +19,9 @@ from numpy.lib import format as npy
 from shoal.data.dataset import check_size
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".h5", ".hdf5")
+MAPPED_FROM = 2**27  # bytes; a smaller array in a container is read, which leaves its file free
+ZIP_HEADER = struct.Struct("<26xHH")  # ends in the lengths of the two fields that follow it
+SAFETENSORS_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 Arrays = Mapping[str, Callable[[], np.ndarray]]  # by name, each read when it is called
 
@@ -62,6 +67,8 @@ def _safetensors(path: Path) -> Arrays:
             kind = file.get_slice(name).get_dtype()
             if kind.startswith("F8"):
                 raise ValueError(f"{name} in {path} has 8-bit floats; save it as float16")
+            if kind in SAFETENSORS_FLOATS and (large := _mapped_tensor(path, name)) is not None:
+                return large
             if kind != "BF16":
                 return file.get_tensor(name)
         # NumPy has no bfloat16, which is the upper half of a float32.
@@ -76,11 +83,22 @@ def _safetensors(path: Path) -> Arrays:
         raise ValueError(f"{path} is cut short or is not a safetensors file") from error
 
 
+def _mapped_tensor(path: Path, name: str) -> np.ndarray | None:
+    """None if it is small. The library has checked the header, but can only copy."""
+    with path.open("rb") as file:
+        tensor = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        start, stop = (file.tell() + offset for offset in tensor["data_offsets"])
+    if stop - start < MAPPED_FROM:
+        return None
+    return np.memmap(path, SAFETENSORS_FLOATS[tensor["dtype"]], "r", start, tuple(tensor["shape"]))
+
+
 def _torch(path: Path) -> Arrays:
     """A tensor, a pair (X, y), or dicts of those and of lists."""
     torch = _needing("torch", path)
+    mapped = path.stat().st_size >= MAPPED_FROM and zipfile.is_zipfile(path)
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise ValueError(
             f"{path} is cut short, or holds more than tensors, lists and dicts, which is all that "
@@ -122,10 +140,12 @@ def _hdf5(path: Path, file: Any, h5py: Any) -> Arrays:
     return found
 
 
-def _check_header(file: IO[bytes], name: object, available: int) -> None:
+def _check_header(file: IO[bytes], name: object, available: int) -> tuple[Any, bool, np.dtype]:
+    """Returns the shape, whether the order is Fortran's, and the type."""
     try:
         first = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+        shape, fortran, dtype = read_header(file)
     except (ValueError, TokenError) as error:
         raise ValueError(f"{name} is not a NumPy array") from error
     if dtype.hasobject:
@@ -136,6 +156,7 @@ def _check_header(file: IO[bytes], name: object, available: int) -> None:
     if (size := math.prod(shape) * dtype.itemsize) > available:
         check_size(name, size)
         raise ValueError(f"{name} is cut short: its header promises {size:,} bytes")
+    return shape, fortran, dtype
 
 
 def _mapped(path: Path) -> np.ndarray:
@@ -146,9 +167,23 @@ def _mapped(path: Path) -> np.ndarray:
 
 def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     where = f"{name.removesuffix('.npy')} in {archive.filename}"
-    size = archive.getinfo(name).file_size
-    check_size(where, size)
+    member = archive.getinfo(name)
+    size = member.file_size
+    mapped = member.compress_type == zipfile.ZIP_STORED and size >= MAPPED_FROM
+    if not mapped:
+        check_size(where, size)
     with archive.open(name) as file:
-        _check_header(file, where, size)
-        file.seek(0)
-        return npy.read_array(file)
+        shape, fortran, dtype = _check_header(file, where, size)
+        if not mapped:
+            file.seek(0)
+            return npy.read_array(file)
+        header = file.tell()
+        while file.read(2**22):  # at its end, the checksum is compared
+            pass
+        if math.prod(shape) * dtype.itemsize > file.tell() - header:
+            raise ValueError(f"{where} is cut short")
+    with Path(str(archive.filename)).open("rb") as whole:
+        whole.seek(member.header_offset)
+        fields = sum(ZIP_HEADER.unpack(whole.read(ZIP_HEADER.size)))
+        start = whole.tell() + fields + header
+        return np.memmap(whole, dtype, "r", start, shape, "F" if fortran else "C")
