@@ -26,7 +26,8 @@ def rows_of(text):
 @pytest.fixture
 def trained(shoal):
     write_photos(Path("photos"), size=(70, 90))
-    return json.loads(shoal("train", "photos", "--model", "softmax", "--out", "run", "--json")[1])
+    options = "--model", "softmax", "--features", "pixels", "--out", "run", "--json"
+    return json.loads(shoal("train", "photos", *options)[1])
 
 
 def test_a_model_predicts_the_same_in_a_new_process_after_its_folder_is_gone(shoal):

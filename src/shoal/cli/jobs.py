@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shoal.cli import photos
 from shoal.cli.drawing import progress_bars, show
 from shoal.cli.options import Common, Reading
 from shoal.cli.terminal import say
@@ -18,6 +19,7 @@ from shoal.data.release_splits import ReleaseSplitter
 from shoal.data.splits import Splitter
 from shoal.data.survey import class_counts
 from shoal.estimators import Pretrained
+from shoal.features import default_backbone
 from shoal.predict.file import load_predictor
 from shoal.progress import Tasks
 from shoal.report import sections
@@ -29,11 +31,12 @@ from shoal.workflows import outputs, reporting
 from shoal.workflows import probe as probing
 from shoal.workflows import train as training
 from shoal.workflows.choosing import Interrupted
+from shoal.workflows.embedding import are_real_photos
 from shoal.workflows.folder import RunFolder
 from shoal.workflows.parts import Search
 from shoal.workflows.predict import options_for
 from shoal.workflows.provenance import provenance
-from shoal.workflows.recipes import Problem, Recipe, ladder
+from shoal.workflows.recipes import Problem, Recipe, ladder, ladder_on_embeddings
 from shoal.workflows.results import Run
 from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
 
@@ -43,15 +46,22 @@ def train(
 ) -> None:
     folder = RunFolder(common.out, common.overwrite, "train")
     with folder, limit_threads(common.threads), progress_bars() as tasks:
-        data, problem = _load(reading, common, tasks, needs_test=False)
+        data, problem = _load_to_train(reading, common, tasks)
         _describe(data)
+        training.check_classes(data)
+        embedded = photos.embedded(data, reading, problem.pretrained, tasks)
         search = Search.suiting(data, common.seed, score)
         problem = replace(problem, effort=effort, folds=search.folds or 1, score=search.score)
-        recipes = ladder(problem, models, reading.features)
+        if embedded:
+            recipes = ladder_on_embeddings(
+                problem, embedded.step.width, models, not reading.features
+            )
+        else:
+            recipes = ladder(problem, models, reading.features)
         for line in reporting.plan(data, search, recipes, models):
             say(line)
         folder.claim(data.name)
-        run = training.train(data, recipes, search, tasks)
+        run = training.train(data, recipes, search, tasks, embedded)
         results = _save_run(run, folder)
     _finish_run(run, results, [], folder, common)
 
@@ -72,7 +82,7 @@ def tune(
     folder = RunFolder(common.out, common.overwrite, "tune")
     try:
         with folder, cluster(scheduler), limit_threads(common.threads), progress_bars() as tasks:
-            data, problem = _load(reading, common, tasks)
+            data, problem = _load_to_tune(reading, common, tasks)
             _describe(data)
             if "val" in data.rows and (search.folds or search.contiguous):
                 say("The folds are cut from train, so val is not used.")
@@ -80,6 +90,8 @@ def tune(
             scored = [] if search.score == "accuracy" else [search.score]
             name = run_name(data.name, reading, model, axes, search, *reading.ignore, *scored)
             folder.claim(name)
+            if features == "pretrained":  # fills the cache, where there is a bar to watch
+                photos.embedded(data, reading, problem.pretrained, tasks)
             if (log := folder.log()).exists():
                 say(f"Resuming from {log}")
             try:
@@ -181,19 +193,36 @@ def _load(
     tasks: Tasks,
     splitter: type[Splitter] = Splitter,
     needs_test: bool = True,
+    default_size: int = Options.default_size,
 ) -> tuple[Dataset, Problem]:
     check_device(common.device)
     check_room("", 0, common.device)  # finds a missing card before any data is read
-    pretrained = Pretrained()
-    pretrained.set_params(
-        backbone=reading.backbone or pretrained.backbone, size=reading.size or pretrained.size
-    )
-    options = _as_asked(Options(), reading, tasks)
-    if reading.features == "pretrained":
-        options = replace(options, default_size=pretrained.size)
+    options = _as_asked(Options(default_size=default_size), reading, tasks)
     data = load_with(reading.data, options, splitter(common.seed), needs_test)
     problem = Problem.of(data, seed=common.seed)
-    return data, replace(problem, device=common.device, pretrained=pretrained)
+    return data, replace(problem, device=common.device, pretrained=_backbone(reading, common))
+
+
+def _backbone(reading: Reading, common: Common) -> Pretrained:
+    given = {"backbone": reading.backbone, "size": reading.size, "device": common.device}
+    return Pretrained().set_params(**{name: value for name, value in given.items() if value})
+
+
+def _load_to_train(reading: Reading, common: Common, tasks: Tasks) -> tuple[Dataset, Problem]:
+    """On real photos a large --size is the backbone's, and the data's own pixels stay few."""
+    if reading.size and reading.leaves_features_open:
+        data, problem = _load(replace(reading, size=None), common, tasks, needs_test=False)
+        if are_real_photos(data):
+            return data, replace(problem, pretrained=_backbone(reading, common))
+    return _load(reading, common, tasks, needs_test=False)
+
+
+def _load_to_tune(
+    reading: Reading, common: Common, tasks: Tasks, splitter: type[Splitter] = Splitter
+) -> tuple[Dataset, Problem]:
+    """A grid may change the backbone's settings, so its models get the photos themselves."""
+    size = default_backbone.SIZE if reading.features == "pretrained" else Options.default_size
+    return _load(reading, common, tasks, splitter, default_size=size)
 
 
 def _as_asked(options: Options, reading: Reading, tasks: Tasks) -> Options:
@@ -210,7 +239,7 @@ def _resumed_from_release(
     reading: Reading, recipe: Recipe, search: Search, common: Common, tasks: Tasks
 ) -> Run:
     """A log that release 0.1.0 wrote describes that release's splits."""
-    data, _ = _load(reading, common, tasks, ReleaseSplitter)
+    data, _ = _load_to_tune(reading, common, tasks, ReleaseSplitter)
     if recipe.model in ("softmax", "svm"):  # that release's `tune` trained these by AdamW
         recipe.estimator.set_params(classifier__optimizer="adamw")
     run = training.train(data, [recipe], replace(search, splitter=ReleaseSplitter), tasks)

@@ -82,3 +82,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.backbone and self.features != "pretrained":
             raise ValueError("--backbone goes with --features pretrained")
+
+    @property
+    def leaves_features_open(self) -> bool:
+        """A small --size asks for models on that many pixels."""
+        return self.features is None and (self.size is None or self.size > 64)

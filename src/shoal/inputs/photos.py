@@ -17,6 +17,7 @@ from shoal.text import listing
 
 PROCESSES_FROM = 4000  # small files keep threads waiting for the GIL; processes take time to start
 BATCH_VALUES = 2**25  # decoded at a time
+SMALL_SIDE = 64  # pixels; up to this, images are thumbnails
 WAVE = 16  # pieces that threads decode before any is handed on
 
 Failures = dict[int, str]  # by position, why each photo could not be read
@@ -29,6 +30,7 @@ class Photos:
     files: Sequence[Photo]
     format: PhotoFormat
     pixels: np.ndarray | None = None
+    large: bool = False  # whether a reader found the files to be larger than `SMALL_SIDE`
 
     def __len__(self) -> int:
         return len(self.files)

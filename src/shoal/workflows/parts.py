@@ -1,5 +1,6 @@
 """Which rows of a run train, validate and test, and by which score settings are compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -92,6 +93,15 @@ class Parts:
         if (val.labels < 0).all():
             raise ValueError(f"{data.name}: train has none of the classes of the validation rows")
         return cls(search.sweep(recipe).folds(train, val, search.seed), rows, scarce, test)
+
+    def mapped(self, convert: Callable[[Rows], Rows]) -> "Parts":
+        """The same parts of other features of the same rows."""
+        folds = self.folds
+        if folds:
+            each = [replace(f, train=convert(f.train), val=convert(f.val)) for f in folds.each]
+            val = folds.val and convert(folds.val)
+            folds = Folds(convert(folds.train), val, folds.positions, each)
+        return Parts(folds, convert(self.everything), self.scarce, self.test and convert(self.test))
 
 
 def is_unbalanced(rows: Rows) -> bool:

@@ -152,6 +152,17 @@ def ladder(problem: Problem, models: Sequence[str], features: str | None) -> lis
     return [recipe(problem, *pair) for pair in pairs]
 
 
+def ladder_on_embeddings(
+    problem: Problem, width: int, models: Sequence[str], with_pixels: bool
+) -> list[Recipe]:
+    """Each model on a backbone's embeddings, and then perhaps one on pixels to compare with."""
+    vectors = replace(problem, shape=(width,), is_table=False)
+    recipes = [replace(found, features="pretrained") for found in ladder(vectors, models, None)]
+    if with_pixels:
+        recipes.append(recipe(problem, recipes[-1].model, "pixels"))
+    return recipes
+
+
 def _usual_models(problem: Problem, features: str) -> list[str]:
     """The SVM takes ten times softmax's passes, and has no probabilities."""
     width = _linear_width(problem, plain(problem, "svm", features), features)
@@ -288,8 +299,6 @@ def _width(problem: Problem, model: Model) -> int:
             return hog.cells**2 * 3 * hog.orientations
         case [Patches() as patches]:
             return patches.cells**2 * 2 * patches.n_filters
-        case [Pretrained()]:
-            return 512
     return math.prod(problem.shape)
 
 

@@ -14,7 +14,7 @@ from shoal.report import advice, sections
 from shoal.report.page import Section, render
 from shoal.report.scores import SCORE_NAMES, interval_text, score_text
 from shoal.report.tables import Table
-from shoal.text import install_extra, settings_text
+from shoal.text import settings_text
 from shoal.workflows.evaluate import Evaluation
 from shoal.workflows.parts import FEW_VAL_ROWS, Search, is_unbalanced
 from shoal.workflows.recipes import Recipe
@@ -86,7 +86,8 @@ def comparison(run: Run) -> Table:
         if score == "balanced" or is_unbalanced(run.data.rows["train"]):
             columns[">balanced"] = [f"{test.balanced_accuracy:.1%}" for test in tests]
     columns[">time"] = [f"{result.fit_seconds:.1f} s" for result in results]
-    note = " ".join([*_why_saved(run), *_about_the_test(run)])
+    shared = [f"{work.capitalize()} took {s:.1f} s more." for work, s in run.shared_seconds.items()]
+    note = " ".join([*_why_saved(run), *_about_the_test(run), *shared])
     return Table(tuple(columns), list(zip(*columns.values(), strict=True)), note, run.best)
 
 
@@ -130,12 +131,10 @@ def run_tables(run: Run) -> list[Table]:
 def hints(run: Run) -> list[str]:
     best, data = run.results[run.best], run.data
     photos = isinstance(data.rows["train"].source, Photos)
-    if not photos or best.recipe.features == "pretrained" or (best.val_accuracy or 0) >= POOR:
+    tried = any(result.recipe.features == "pretrained" for result in run.results)
+    if not photos or tried or (best.val_accuracy or 0) >= POOR:
         return []
-    return [
-        "On photos, pretrained features usually do far better: "
-        f"{install_extra('pretrained')}, then add --features pretrained."
-    ]
+    return ["On photos, pretrained features usually do far better: add --features pretrained."]
 
 
 def diagnosis(result: Result, score: str) -> list[str]:

@@ -1,7 +1,7 @@
 """What a run found, and its form in results.json."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -103,6 +103,7 @@ class Run:
     search: Search
     results: list[Result]
     tied: list[int]  # the results that did best on validation data, or as well but for noise
+    shared_seconds: dict[str, float] = field(default_factory=dict)  # of work for several results
 
     @property
     def best(self) -> int:
@@ -121,6 +122,7 @@ class Run:
             "score": self.search.score,
             "folds": self.search.folds,
             "majority_share": self.majority_share,
+            "shared_seconds": self.shared_seconds,
             "seed": self.search.seed,
             **provenance(self.data),
         }

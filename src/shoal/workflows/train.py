@@ -8,25 +8,25 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
-from shoal.compute.blocks import blocks
 from shoal.compute.randomness import sample
 from shoal.compute.threads import map_threads
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
 from shoal.data.seen import Seen
-from shoal.estimators import Model, Pretrained
+from shoal.estimators import Model
 from shoal.estimators.scoring import Verdicts
-from shoal.features.base import ImageStep
 from shoal.nn.temperature import fit_temperature
 from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.predictor import Predictor
 from shoal.predict.steps import transform
+from shoal.predict.unknown import backbone_columns, with_unknown_test
 from shoal.progress import Progress, Tasks, no_tasks, part_of
 from shoal.tuning import Sweep
 from shoal.tuning.grid import configured
 from shoal.tuning.sharing import Cache, Fold, preprocessed, preprocessing_key
 from shoal.tuning.stacks import grouped
 from shoal.workflows.choosing import Trials, choose
+from shoal.workflows.embedding import Embedded
 from shoal.workflows.evaluate import score
 from shoal.workflows.parts import Parts, Search
 from shoal.workflows.recipes import Problem, Recipe, flip_probe
@@ -37,21 +37,33 @@ SIDE_BY_SIDE_ROWS = 5000  # on more, one recipe can keep all threads busy, and m
 KNN_TEST_PAIRS, LEAST_KNN_TEST_ROWS = 2 * 10**9, 10_000
 
 
-def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks = no_tasks) -> Run:
-    """Test data is only ever scored: every choice is made on validation data."""
-    if len(np.unique(data.y_train)) < 2:
-        raise ValueError(f"{data.name} has one class to train on; a classifier needs two or more")
+def train(
+    data: Dataset,
+    recipes: Sequence[Recipe],
+    search: Search,
+    tasks: Tasks = no_tasks,
+    embedded: Embedded | None = None,
+) -> Run:
+    """Test data is only ever scored: every choice is made on validation data.
+
+    A recipe for pretrained features that has no backbone of its own trains on `embedded`.
+    """
+    check_classes(data)
     if not search.validates and "test" not in data.rows:  # nothing could tell them apart
         recipes = [recipes[preferred(recipes)]]
     if search.score == "balanced":
         recipes = [_with(recipe, classifier__class_weight="balanced") for recipe in recipes]
-    parts, probing = Parts.of(data, search, recipes[0]), 0.0
+    parts = Parts.of(data, search, recipes[0])
+    vectors = parts.mapped(embedded.rows_for) if embedded else parts
+    shared = {"embedding": embedded.seconds} if embedded else {}
     if parts.folds and any(recipe.may_flip for recipe in recipes):
         start = time.perf_counter()
         flip = _flips_help(parts.folds.each[0], search.seed, tasks("trying mirror images"))
-        probing = time.perf_counter() - start
+        shared["trying mirror images"] = time.perf_counter() - start
         recipes = [_with(recipe, flip=flip) if recipe.may_flip else recipe for recipe in recipes]
-    embedding = _embed(data, recipes[0].estimator.features, tasks)
+
+    def takes_vectors(recipe: Recipe) -> bool:
+        return recipe.features == "pretrained" and not recipe.estimator.features
 
     def fit_in_turn(numbers: list[int]) -> dict[int, Result]:
         """Recipes with the same preprocessing, which is fitted for the first and then kept."""
@@ -60,9 +72,8 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
         for number in numbers:
             recipe = recipes[number]
             progress = tasks(f"{recipe.model} on {recipe.features}")
-            result = _fit(recipe, parts, search, cache, progress)
-            shared = embedding + (probing if recipe.may_flip else 0)
-            found[number] = replace(result, fit_seconds=result.fit_seconds + shared)
+            rows = vectors if takes_vectors(recipe) else parts
+            found[number] = _fit(recipe, rows, search, cache, progress)
         return found
 
     alike = grouped(range(len(recipes)), lambda i: preprocessing_key(recipes[i].estimator))
@@ -71,16 +82,27 @@ def train(data: Dataset, recipes: Sequence[Recipe], search: Search, tasks: Tasks
         done = map_threads(fit_in_turn, alike)
     else:
         done = [fit_in_turn(numbers) for numbers in alike]
-    results = {number: result for some in done for number, result in some.items()}
-    in_order = [results[number] for number in range(len(recipes))]
-    run = Run(data, search, in_order, tied_for_best(in_order))
-    best = run.results[run.best]
-    predictor = _knowing_its_source(best.model.predictor(), data)
-    best.model.set_fitted(predictor)
-    if parts.test and len(best.test.truth) < len(parts.test):
+    by_number = {number: result for some in done for number, result in some.items()}
+    results = [by_number[number] for number in range(len(recipes))]
+    run = Run(data, search, results, tied_for_best(results), shared)
+
+    best = results[run.best]
+    rows = vectors if takes_vectors(best.recipe) else parts
+    if rows.test and len(best.test.truth) < len(rows.test):
         progress = tasks(f"testing {best.label} on all the test rows")
-        run.results[run.best] = replace(best, tested=score(predictor, parts.test, progress))
+        results[run.best] = replace(best, tested=score(best.model.predictor(), rows.test, progress))
+    for number, result in enumerate(results):
+        if embedded and takes_vectors(result.recipe):
+            results[number] = replace(result, model=embedded.on_images(result.model))
+    seen = embedded.seen if embedded and takes_vectors(best.recipe) else Seen.of(data.rows["train"])
+    saved = results[run.best].model
+    saved.set_fitted(_ready_to_ship(saved.predictor(), rows.everything, data.label, seen))
     return run
+
+
+def check_classes(data: Dataset) -> None:
+    if len(np.unique(data.y_train)) < 2:
+        raise ValueError(f"{data.name} has one class to train on; a classifier needs two or more")
 
 
 def _fit(
@@ -140,25 +162,12 @@ def _calibrated(predictor: Predictor, verdicts: Verdicts | None, search: Search)
     return replace(predictor, classifier=replace(net, temperature=temperature))
 
 
-def _knowing_its_source(predictor: Predictor, data: Dataset) -> Predictor:
-    """What `evaluate` and `predict` need to read such data again, and to leave out seen rows."""
-    return replace(predictor, label=data.label, seen=Seen.of(data.rows["train"]))
-
-
-def _embed(data: Dataset, features: object, tasks: Tasks) -> float:
-    """Fill the cache of pretrained features, where there is a bar to watch; returns the seconds."""
-    if not isinstance(features, Pretrained):
-        return 0.0
-    start, seconds = time.perf_counter(), 0.0
-    step = ImageStep(data.spec.image_shape, (features.learn(data.rows["train"]),)).caching()
-    for part, rows in data.rows.items():
-        progress = tasks(f"embedding {part} images")
-        for block in blocks(len(rows), 64):
-            transform([step], rows.subset(block))
-            progress(block.stop / len(rows))
-        if part != "test":
-            seconds = time.perf_counter() - start
-    return seconds
+def _ready_to_ship(predictor: Predictor, rows: Rows, label: str | None, seen: Seen) -> Predictor:
+    """With a test for inputs unlike its training `rows`, and what the commands need to know."""
+    if rows.spec.is_image and backbone_columns(predictor):
+        described = transform(predictor.steps[:1], rows)
+        rows = replace(described, groups=rows.groups, copies=rows.copies)
+    return replace(with_unknown_test(predictor, rows), label=label, seen=seen)
 
 
 def _flips_help(fold: Fold, seed: int, progress: Progress) -> bool:

@@ -15,13 +15,13 @@ from shoal.data.readers.options import Options
 from shoal.data.rows import Rows
 from shoal.inputs.images import Photo, PhotoFormat, peek
 from shoal.inputs.levels import WHITES
-from shoal.inputs.photos import Failures, Photos, decode_pieces
+from shoal.inputs.photos import SMALL_SIDE, Failures, Photos, decode_pieces
 from shoal.inputs.spec import InputSpec
 from shoal.text import listing
 
 PEEK = 32  # photos that show the size and the depth of all
 # Decoded photos are kept if they are few, or so small that models will look at their pixels.
-KEPT_BYTES, KEPT_SIDE = 2**28, 64
+KEPT_BYTES = 2**28
 
 
 class Entry(NamedTuple):
@@ -73,7 +73,10 @@ def in_format_of_training(data: Dataset, options: Options) -> Dataset:
     if not isinstance(source := train.source, Photos):
         return data
     wanted = _in_format_of(source.files, [source.files[i] for i in train.index.tolist()], options)
-    if replace(wanted.format, grey=source.format.grey) != source.format:
+    if (replace(wanted.format, grey=source.format.grey), wanted.large) != (
+        source.format,
+        source.large,
+    ):
         source, failures = _tried(data.name, wanted, options)
         used = {i: rows.name(n) for rows in data.rows.values() for n, i in enumerate(rows.index)}
         if bad := [f"{used[i]} ({reason})" for i, reason in failures.items() if i in used]:
@@ -92,7 +95,8 @@ def _in_format_of(files: Sequence[Photo], training: Sequence[Photo], options: Op
     own = min(sizes) if len(sizes) == 1 and max(min(sizes)) <= small else None
     size = (options.size, options.size) if options.size else own or (options.default_size,) * 2
     to = _with_depth(PhotoFormat(size), [extremes for _, extremes in seen])
-    return Photos(files, to)
+    large = sum(max(size) > SMALL_SIDE for size, _ in seen) > len(seen) / 2
+    return Photos(files, to, large=large)
 
 
 def _with_depth(to: PhotoFormat, extremes: list[np.ndarray | None]) -> PhotoFormat:
@@ -112,7 +116,7 @@ def _tried(name: str, photos: Photos, options: Options) -> tuple[Photos, Failure
     """Decode each photo once, to find those that fail."""
     height, width, _ = photos.format.shape
     size = len(photos) * photos.shape[1] * photos.dtype.itemsize
-    if size <= KEPT_BYTES or max(height, width) <= KEPT_SIDE:
+    if size <= KEPT_BYTES or max(height, width) <= SMALL_SIDE:
         check_size(f"{name}, with {len(photos):,} photos of {height} x {width},", size)
         pixels = np.empty(photos.shape, photos.dtype)
     else:

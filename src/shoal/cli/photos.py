@@ -1,0 +1,40 @@
+"""Whether `train` looks at its images through a backbone, and what it says about that."""
+
+from shoal.cli.options import Reading
+from shoal.cli.terminal import say
+from shoal.data.dataset import Dataset
+from shoal.estimators import Pretrained
+from shoal.features import default_backbone
+from shoal.features.hub import OfflineError
+from shoal.progress import Tasks
+from shoal.workflows.embedding import Embedded, are_real_photos
+
+
+def embedded(
+    data: Dataset, reading: Reading, backbone: Pretrained, tasks: Tasks
+) -> Embedded | None:
+    """The embeddings, if they were asked for, or are the default and can be had."""
+    asked = reading.features == "pretrained"
+    if not asked and not (reading.leaves_features_open and are_real_photos(data)):
+        return None
+    if asked and not data.spec.is_image:
+        raise ValueError(
+            f"--features pretrained needs images, but each row has shape {data.spec.shape}"
+        )
+    if not asked:
+        say(f"These are real photos, so the models see them through {backbone.backbone}.")
+    announce_download(backbone)
+    try:
+        return Embedded.of(data, backbone, tasks)
+    except OfflineError as error:
+        if asked:
+            raise
+        say(f"Going on with other features, which do worse on photos: {error}.")
+        return None
+
+
+def announce_download(backbone: Pretrained) -> None:
+    if backbone.backbone != default_backbone.NAME:
+        return
+    if size := default_backbone.bytes_to_download(backbone.size or default_backbone.SIZE):
+        say(f"Downloading {backbone.backbone} from Hugging Face, once: {size / 1e6:.0f} MB.")

@@ -1,0 +1,122 @@
+"""Real photos go through the default backbone."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import COLOURS, photo, write_photos
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from shoal import load_model
+from shoal.features import default_backbone, hub
+from shoal.inputs import photos
+
+LARGE = {"size": (70, 90)}
+
+
+@pytest.fixture
+def backbone(monkeypatch, tmp_path):
+    """A stand-in that embeds an image as its smallest thumbnail, and counts the images."""
+    seen = []
+
+    def embed(images, size):
+        seen.extend(image.shape for image in images)
+        small = [Image.fromarray(image).convert("RGB").resize((8, 16)) for image in images]
+        return np.float32(small).reshape(len(images), -1) - 100
+
+    monkeypatch.setenv("SHOAL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(default_backbone, "embed", embed)
+    monkeypatch.setattr(default_backbone, "bytes_to_download", lambda size: 0 if seen else 88e6)
+    return seen
+
+
+def run(shoal, *options):
+    status, out, err = shoal("train", "photos", "--json", "--out", "run", "--overwrite", *options)
+    assert status == 0, err
+    found = json.loads(out)
+    return found, [(result["model"], result["features"]) for result in found["results"]], err
+
+
+def test_real_photos_are_embedded_once_and_compared_with_pixels(shoal, backbone):
+    write_photos(Path("photos"), **LARGE)
+    found, ladder, err = run(shoal)
+    models = ["knn", "softmax", "svm", "net"]
+    assert ladder == [*((model, "pretrained") for model in models), ("net", "pixels")]
+    assert backbone.count((224, 224, 3)) == 30
+    assert ("once: 88 MB" in err, "embedding" in found["shared_seconds"]) == (True, True)
+    assert "Downloading" not in run(shoal, "--model", "softmax")[2]
+    assert backbone.count((224, 224, 3)) == 30
+
+
+def test_the_saved_model_takes_photos_and_knows_its_own(shoal, backbone):
+    write_photos(Path("photos"), **LARGE)
+    found, _, _ = run(shoal, "--model", "softmax")
+    model = load_model("run")
+    assert model.features_[0].backbone_ == default_backbone.NAME
+    assert model.predict([photo(COLOURS["red"], 99, (300, 200))]).tolist() == ["red"]
+    scored = json.loads(shoal("evaluate", "run", "photos", "--json")[1])
+    assert (scored["rows"], scored["accuracy"]) == (6, found["results"][0]["test_accuracy"])
+    photo((200, 200, 30), size=(70, 90)).save("yellow.png")
+    predicted = json.loads(shoal("predict", "run", "yellow.png", "photos/red", "--json")[1])
+    assert predicted[0]["unknown"]
+    assert sum(row["unknown"] for row in predicted[1:]) <= 2
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "side"),
+    [
+        ((64, 64), (), None),
+        ((70, 90), ("--size", 48), None),
+        ((70, 90), ("--features", "pixels"), None),
+        ((70, 90), ("--size", 112), 112),
+        ((20, 20), ("--features", "pretrained"), 224),
+    ],
+)
+def test_the_photos_size_and_the_options_decide(shoal, backbone, size, options, side):
+    write_photos(Path("photos"), size=size)
+    _, ladder, _ = run(shoal, "--model", "knn", *options)
+    assert ladder[0] == ("knn", "pretrained" if side else "pixels")
+    assert backbone.count((side, side, 3)) == (30 if side else 0)
+
+
+def test_only_a_few_large_photos_are_decoded_at_a_time(shoal, backbone, monkeypatch):
+    counts, decode = [], photos.decode_together
+
+    def counting(files, to):
+        counts.append(len(files) if to.size == (224, 224) else 0)
+        return decode(files, to)
+
+    monkeypatch.setattr(photos, "decode_together", counting)
+    write_photos(Path("photos"), count=20, **LARGE)
+    run(shoal, "--model", "softmax")
+    assert (sum(counts), max(counts)) == (60, 8)
+
+
+def test_offline_it_says_so_and_goes_on_unless_the_backbone_was_asked_for(shoal, monkeypatch):
+    def embed(images, size):
+        raise hub.OfflineError("the backbone cannot be downloaded")
+
+    monkeypatch.setenv("SHOAL_CACHE", "cache")
+    monkeypatch.setattr(default_backbone, "embed", embed)
+    write_photos(Path("photos"), **LARGE)
+    _, ladder, err = run(shoal, "--effort", "quick")
+    assert ("net", "patches") in ladder
+    assert "Going on with other features" in err
+    assert shoal("train", "photos", "--features", "pretrained")[0] == 2
+
+
+@pytest.mark.skipif("SHOAL_TEST_HUB" not in os.environ, reason="SHOAL_TEST_HUB allows downloads")
+def test_the_real_backbone_gives_the_saved_model_what_it_gave_training(shoal, monkeypatch):
+    monkeypatch.setenv("SHOAL_CACHE", "cache")
+    files = sorted(write_photos(Path("photos"), count=5, **LARGE).glob("*/*"))
+    run(shoal, "--model", "knn", "--size", 70, "--features", "pretrained")
+    model = load_model("run")
+    for cached in Path("cache/embeddings").iterdir():
+        cached.unlink()
+    embeddings = model.features_[0].transform(files)
+    assert_allclose(
+        np.sort(model.classifier_.kneighbors(embeddings, 1)[0].ravel())[:12], 0, atol=1e-6
+    )
