@@ -59,7 +59,7 @@ def test_the_page_says_when_the_usual_setting_was_kept(shoal, rare):
     run, page = written()
     kept = [r["val_score"] < max(t["val_score"] for t in r["trials"]) for r in run["results"]]
     assert page.count("usual setting was kept") == sum(kept) > 0
-    assert "edge of its grid" not in page
+    assert ("edge of its grid" in page, "Classes are weighed" in page) == (False, True)
 
 
 def test_knn_is_tested_on_a_sample_unless_it_is_saved(shoal, rare, monkeypatch):

@@ -27,7 +27,7 @@ def plan(
     data: Dataset, search: Search, recipes: Sequence[Recipe], asked: Sequence[str]
 ) -> list[str]:
     """What `train` decided, in a line for each decision."""
-    lines, rows = [], data.rows["train"]
+    lines = []
     if not search.validates:
         lines.append(
             "There are too few rows of each class to validate on, so nothing is tuned: "
@@ -40,18 +40,22 @@ def plan(
             f"With {len(data.rows['val']):,} rows in val, a model keeps its usual setting "
             "unless another is clearly better."
         )
-    if search.score == "balanced" or is_unbalanced(rows):
-        counts = np.bincount(rows.labels)
-        largest = rows.classes[counts.argmax()]
-        share = f"The largest class, {largest}, has {counts.max() / len(rows):.1%} of the rows."
-        weighed = (
-            " So classes are weighed to count alike, and tuning goes by balanced accuracy; "
-            "--score accuracy turns that off."
-        )
-        lines.append(share + weighed if search.score == "balanced" else share)
-    if not asked:
-        lines += _left_out(search, recipes)
-    return lines
+    lines += _on_rare_classes(data, search)
+    return lines if asked else lines + _left_out(search, recipes)
+
+
+def _on_rare_classes(data: Dataset, search: Search) -> list[str]:
+    rows = data.rows["train"]
+    if search.score != "balanced" and not is_unbalanced(rows):
+        return []
+    counts = np.bincount(rows.labels)
+    largest = rows.classes[counts.argmax()]
+    share = f"The largest class, {largest}, has {counts.max() / len(rows):.1%} of the rows."
+    weighed = (
+        " Classes are weighed to count alike, and tuning goes by balanced accuracy; "
+        "--score accuracy turns that off."
+    )
+    return [share + weighed if search.score == "balanced" else share]
 
 
 def _left_out(search: Search, recipes: Sequence[Recipe]) -> list[str]:
@@ -202,7 +206,8 @@ def run_page(run: Run) -> str:
     tables = [comparison(run)]
     if len(run.results) == 1 and len(best.trials) > 1:
         tables.append(sections.trials_table(best.trials, score))
-    parts = [Section("Results", tables=tables, advice=[*data.notes, *hints(run)])]
+    text = _on_rare_classes(data, run.search)
+    parts = [Section("Results", text, tables=tables, advice=[*data.notes, *hints(run)])]
     if best.tested:
         title = f"The saved model, {best.label}, on test data"
         parts.append(sections.mistakes_section(title, best.tested, data.rows["test"]))
