@@ -10,12 +10,14 @@ from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed
 from shoal.estimators.weights import row_weights
 from shoal.features.scaling import Scaler
-from shoal.nn.lbfgs import Evaluation, Lbfgs
+from shoal.nn.lbfgs import PAIRS, Evaluation, Lbfgs
 from shoal.nn.losses import rounded_svm_loss, softmax_loss_of_rows
 from shoal.nn.network import Params
 from shoal.progress import Progress, part_of
 
 TOLERANCE = 4e-4  # the share of the objective that may be left to gain
+# More pairs save passes under a weak penalty, and cost little beside a pass over many rows.
+MORE_PAIRS, MANY_ROWS, FEW_WEIGHTS = 30, 10_000, 2**17
 NARROWING, NARROWEST = 3.0, 1e-4  # of the rounded corner of the SVM's hinge
 ROUND_SHARE = 0.25  # of the work that is left, which each width of the corner is taken for
 
@@ -31,7 +33,8 @@ def solve_path(
     weights = row_weights(data.train, shared.class_weight)
     problem = LinearProblem(data.train, weights, Scaler(mean, scaler.scale), shared.device)
     start = np.zeros((problem.classes, problem.width + 1), np.float32)
-    optimizer = Lbfgs(start, problem.spread.precondition)
+    cheap = problem.count >= MANY_ROWS and start.size <= FEW_WEIGHTS
+    optimizer = Lbfgs(start, problem.spread.precondition, MORE_PAIRS if cheap else PAIRS)
     svm = shared.loss == "svm"
     smooth = _svm(problem, 1.0) if svm else partial(problem.evaluate, softmax_loss_of_rows)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from shoal.progress import Progress, silent
 
-PAIRS = 10
+PAIRS = 10  # of s and y that are kept, by default
 MOST_STEPS = 2000
 ROUNDING = 1e-7  # of a loss that is summed in float32
 SUFFICIENT = 1e-4  # the share of the fall that the slope promises which a step must reach
@@ -37,10 +37,10 @@ Preconditioner = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 class Lbfgs:
     """Minimises loss(x) + ½ Σ penalty · x². Each call goes on from where the last one ended."""
 
-    def __init__(self, x: np.ndarray, precondition: Preconditioner) -> None:
+    def __init__(self, x: np.ndarray, precondition: Preconditioner, pairs: int = PAIRS) -> None:
         self.x, self.precondition = x, precondition
         self._loss: Callable[[np.ndarray], Evaluation] | None = None
-        self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=PAIRS)  # of the loss alone
+        self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=pairs)  # of the loss alone
 
     def minimise(
         self,
@@ -77,7 +77,7 @@ class Lbfgs:
     def branch(self, sharper: float) -> Self:
         """A copy, for a loss like the last whose curvature is so many times greater."""
         other = copy(self)
-        other._pairs = deque(((s, sharper * y) for s, y in self._pairs), maxlen=PAIRS)
+        other._pairs = deque(((s, sharper * y) for s, y in self._pairs), self._pairs.maxlen)
         return other
 
     def _direction(self, gradient: np.ndarray, penalty: np.ndarray) -> np.ndarray:
