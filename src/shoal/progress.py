@@ -1,5 +1,6 @@
 """How long jobs say how far they are. Only the command line draws anything."""
 
+import threading
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -14,6 +15,19 @@ def silent(share: float) -> None:
 def part_of(progress: Progress, start: float, end: float) -> Progress:
     """The progress of a step that takes a job from the share `start` to the share `end`."""
     return lambda share: progress(start + (end - start) * share)
+
+
+class Tally:
+    """The progress of a job of `total` items, which any thread may finish."""
+
+    def __init__(self, progress: Progress, total: int) -> None:
+        self._progress, self._total, self._done = progress, total, 0
+        self._lock = threading.Lock()
+
+    def add(self, count: int) -> None:
+        with self._lock:
+            self._done += count
+            self._progress(self._done / self._total)
 
 
 def no_tasks(name: str) -> Progress:

@@ -68,18 +68,31 @@ def test_damage_to_a_mapped_member_is_noticed(all_are_large, tmp_path):
 def test_the_commands_never_copy_a_mapped_file(shoal, monkeypatch, command):
     for module in ("estimators.linear_problem", "neighbors.coded", "neighbors.euclidean"):
         monkeypatch.setattr(f"shoal.{module}.KEPT_BYTES", 0)
+    monkeypatch.setattr("shoal.workflows.reporting.run_page", lambda run: "")  # slow to trace
     rng, peaks = np.random.default_rng(0), []
-    for rows in (12_000, 12_000, 60_000):  # the first run also imports and compiles
+    for rows in (12_000, 12_000, 60_000):
         Path(folder := f"data{len(peaks)}").mkdir()
         for part, count in {"train": rows, "val": 30, "test": 30}.items():
             labels = np.arange(count) % 2
             values = rng.random((count, 256), np.float32) + 0.1 * labels[:, None]
             np.save(f"{folder}/x_{part}", values.astype(np.float16))
             np.save(f"{folder}/y_{part}", labels)
-        tracemalloc.start()
+        if peaks:  # the first run only imports and compiles
+            tracemalloc.start()
         status, out, err = shoal(*command, folder, "--json", "--threads", 1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert status == 0, err
         assert len(json.loads(out)["results"]) >= 2
     assert peaks[2] - peaks[1] < 48_000 * 256  # half of what the file grew by
+
+
+def test_a_large_file_is_checked_with_progress_and_a_bad_row_keeps_its_place(tmp_path, monkeypatch):
+    monkeypatch.setattr("shoal.data.survey.MANY_VALUES", 2000)
+    np.savez(path := tmp_path / "a.npz", X=X, y=y)
+    shares = []
+    load_data(path, tasks=lambda name: shares.append)
+    assert (shares == sorted(shares), len(shares) > 5, shares[-1]) == (True, True, 1)
+    np.savez(path, X=np.where(np.arange(300)[:, None] == 217, np.nan, X), y=y)
+    with pytest.raises(ValueError, match="row 217 contains NaN"):
+        load_data(path)

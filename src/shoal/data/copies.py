@@ -10,6 +10,7 @@ from shoal.compute.threads import map_threads
 from shoal.data.digests import value_digests
 from shoal.data.near_copies import near_pairs, thumbnails
 from shoal.data.rows import Rows
+from shoal.progress import Progress, Tally, silent
 
 DISTINCT_FROM = 48  # pixels; so many are not all equal by chance
 BY_CHANCE = 0.05  # equal partners that a row may expect, if equality is to mean anything
@@ -29,19 +30,22 @@ def equality_is_ordinary(rows: Rows) -> bool:
     return True
 
 
-def find_copies(parts: Sequence[Rows]) -> tuple[list[Rows], np.ndarray, np.ndarray]:
+def find_copies(
+    parts: Sequence[Rows], progress: Progress = silent
+) -> tuple[list[Rows], np.ndarray, np.ndarray]:
     """The parts with their digests; and the pairs (n, 2) of equal rows, and of near copies.
 
     Rows are numbered through all the parts in turn. Each is read once.
     """
     spec = parts[0].spec
     images = spec.is_image and min(spec.shape[:2]) >= LEAST_SIDE
-    hashed, thumbs = [], []
+    hashed, thumbs, tally = [], [], Tally(progress, sum(map(len, parts)))
     for rows in parts:
 
         def look_at(part: slice, rows: Rows = rows) -> tuple[np.ndarray, np.ndarray | None]:
             x = rows[part]
             small = thumbnails(x.reshape(-1, *spec.image_shape)) if images else None
+            tally.add(len(x))
             return value_digests(x), small
 
         found = map_threads(look_at, row_blocks(*rows.shape))

@@ -63,7 +63,7 @@ def load_data(
 def load_with(
     source: str | os.PathLike[str], options: Options, splitter: Splitter, needs_test: bool = True
 ) -> Dataset:
-    data = surveyed(read_data(source, options))
+    data = surveyed(read_data(source, options), options.tasks)
     if not needs_test and too_few_to_test(data):
         data = data.with_rows(train=data.rows["train"].with_own_spec())
         return data.saying(

@@ -5,34 +5,44 @@ from dataclasses import replace
 
 import numpy as np
 
+from shoal.compute.blocks import blocks
 from shoal.data.copies import copy_groups, find_copies, first_linked
 from shoal.data.dataset import Dataset
 from shoal.data.readers.names import is_id, may_be_id
 from shoal.data.rows import Rows
 from shoal.inputs.arrays import first_bad_row
 from shoal.inputs.photos import Photos
+from shoal.progress import Progress, Tally, Tasks, no_tasks, part_of, silent
 from shoal.text import listing, shortened
+
+MANY_VALUES = 2**28  # take a noticeable time to read
 
 FEW_ROWS = 20  # below this, a table may well have one row for each class
 
 
-def check_values(data: Dataset) -> None:
+def check_values(data: Dataset, progress: Progress = silent) -> None:
     """Name a bad row by its place in the source, before any split."""
-    for part, rows in data.rows.items():
-        if not isinstance(rows.source, Photos) and (row := first_bad_row(rows)) is not None:
-            name = f"{data.name}: {_name(data, part, row)}"
-            raise ValueError(f"{name} contains NaN or infinity; mend or drop it")
+    arrays = {part: rows for part, rows in data.rows.items() if not isinstance(rows.source, Photos)}
+    tally = Tally(progress, sum(map(len, arrays.values())))
+    for part, rows in arrays.items():
+        for some in blocks(len(rows), MANY_VALUES // rows.shape[1]):
+            if (row := first_bad_row(rows.subset(some))) is not None:
+                name = f"{data.name}: {_name(data, part, some.start + row)}"
+                raise ValueError(f"{name} contains NaN or infinity; mend or drop it")
+            tally.add(some.stop - some.start)
 
 
-def surveyed(data: Dataset) -> Dataset:
+def surveyed(data: Dataset, tasks: Tasks = no_tasks) -> Dataset:
     """With notes on copies, and with groups that keep copies together too."""
-    check_values(data)
+    large = sum(rows.size for rows in data.rows.values()) > MANY_VALUES
+    progress = tasks("checking the rows") if large else silent
+    check_values(data, part_of(progress, 0, 0.5))
     for part, rows in data.rows.items():
         if extra := data.classes[np.setdiff1d(rows.labels, data.y_train)].tolist():
             note = f"{part} has classes that train lacks, which will be missed: {listing(extra)}."
             data = replace(data, notes=(*data.notes, note))
     _check_labels(data)
-    hashed, equal, near = find_copies(list(data.rows.values()))
+    hashed, equal, near = find_copies(list(data.rows.values()), part_of(progress, 0.5, 1))
     copies, left_apart = copy_groups(data.y_train, equal, near)
     hashed[0] = replace(hashed[0], copies=copies)
     data = data.with_rows(**dict(zip(data.rows, hashed, strict=True)))

@@ -119,7 +119,8 @@ def _fit(
     if validated and (not parts.scarce or _kept_its_best_epoch(model, validated)):
         saved = validated
     else:
-        saved = model.classifier.train_after(preprocessed([model], parts.everything, None, cache))
+        everything = preprocessed([model], parts.everything, None, cache)
+        saved = model.classifier.train_after(everything, part_of(progress, 0.8, 1))
     model = clone(model).set_fitted(_calibrated(saved, verdicts, search))
     seconds = time.perf_counter() - start
     progress(1.0)
