@@ -19,7 +19,6 @@ from shoal.data.release_splits import ReleaseSplitter
 from shoal.data.splits import Splitter
 from shoal.data.survey import class_counts
 from shoal.estimators import Pretrained
-from shoal.features import default_backbone
 from shoal.predict.file import load_predictor
 from shoal.progress import Tasks
 from shoal.report import sections
@@ -221,7 +220,9 @@ def _load_to_tune(
     reading: Reading, common: Common, tasks: Tasks, splitter: type[Splitter] = Splitter
 ) -> tuple[Dataset, Problem]:
     """A grid may change the backbone's settings, so its models get the photos themselves."""
-    size = default_backbone.SIZE if reading.features == "pretrained" else Options.default_size
+    size = Options.default_size
+    if reading.features == "pretrained":
+        size = _backbone(reading, common).input_size()
     return _load(reading, common, tasks, splitter, default_size=size)
 
 

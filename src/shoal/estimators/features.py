@@ -1,5 +1,6 @@
 """The image features as scikit-learn transformers. The maths is in `features/`."""
 
+import os
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -16,7 +17,8 @@ from shoal.features.base import Descriptor, ImageStep, contrast
 from shoal.features.color import FittedColors
 from shoal.features.hog import FittedHOG
 from shoal.features.patches import learn_patches
-from shoal.features.pretrained import DEFAULT_BACKBONE, learn_pretrained
+from shoal.features.pretrained import DEFAULT_BACKBONE, learn_pretrained, own_size
+from shoal.predict.steps import transform
 
 MOST_FILTERS = 2**13
 
@@ -130,20 +132,33 @@ class Patches(ImageFeatures):
 class Pretrained(ImageFeatures):
     """The embedding of each image, at `size` x `size`, by a `backbone`: a name or a folder.
 
-    Only safetensors weights and the code that ships with `transformers` are ever loaded. The
-    revision is fixed at `fit`, and later use insists on the same one.
+    `size=None` is the backbone's own. The default backbone needs no PyTorch. Of others, only
+    safetensors weights and the code that ships with `transformers` are ever loaded. The revision
+    is fixed at `fit`, and later use insists on the same one.
     """
 
     def __init__(
-        self, backbone: str = DEFAULT_BACKBONE, *, size: int = 224, device: str = "cpu"
+        self, backbone: str = DEFAULT_BACKBONE, *, size: int | None = None, device: str = "cpu"
     ) -> None:
         self.backbone = backbone
         self.size = size
         self.device = device
 
     def check_settings(self) -> None:
-        check_count("size", self.size, least=16)
+        if not isinstance(self.backbone, str | os.PathLike):
+            raise ValueError(f"backbone={self.backbone!r}; give a model's name or its folder")
+        if self.size is not None:
+            check_count("size", self.size, least=16)
         check_device(self.device)
+
+    def input_size(self) -> int:
+        """The side of the images that the backbone will see."""
+        return self.size or own_size(self.backbone)
+
+    def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
+        """Unlike `transform`, this adds the embeddings to the cache."""
+        self.fit(X)
+        return transform([self._step.caching()], Rows.accepted(X, self.spec_)).source
 
     def learn(self, images: Rows) -> Descriptor:
         return learn_pretrained(images, self.backbone, self.size, self.device)

@@ -27,7 +27,7 @@ METHOD = "onnx-int8"  # a graph that computes anything else needs another name
 # Facts of that revision:
 WEIGHTS, WEIGHTS_BYTES = "model.safetensors", 88_249_960
 WEIGHTS_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
-SIZE, WIDTH, HEADS = 224, 384, 6
+SIZE, HEADS = 224, 6
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _starting = threading.Lock()

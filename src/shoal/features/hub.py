@@ -25,14 +25,20 @@ def cached_file(name: str, file: str, revision: str | None) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def fetch(name: str, file: str, revision: str) -> Path:
-    """The same, after a download if need be. `revision` is a commit."""
-    if path := cached_file(name, file, revision):
+def fetch(name: str, file: str, revision: str | None) -> Path:
+    """The same, after a download if need be. `revision` is a commit, or None for the latest."""
+    hub, path = client(), cached_file(name, file, revision)
+    if path and revision:
         return path
-    hub = client()
     try:  # a download would retry for a minute or more, so first ask once
         hub.get_hf_file_metadata(hub.hf_hub_url(name, file, revision=revision), timeout=PATIENCE)
     except Exception as error:  # whose types belong to whichever HTTP library the client uses
+        if path:
+            return path
+        if revision is None and isinstance(error, hub.errors.RepositoryNotFoundError):
+            raise ValueError(
+                f"the backbone {name} is neither a folder nor a model that the hub offers"
+            ) from error
         raise _offline(name, error) from error
     try:
         with hub.utils.disable_progress_bars():
@@ -52,5 +58,5 @@ def _offline(name: str, error: Exception) -> OfflineError:
     cause = "HF_HUB_OFFLINE is set" if offline else first_line(error)
     return OfflineError(
         f"the backbone {name} is not on this machine, and cannot be downloaded ({cause}); "
-        "go online once, or copy the Hugging Face cache from a machine that has it"
+        "try again online, or copy the Hugging Face cache from a machine that has it"
     )

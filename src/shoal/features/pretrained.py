@@ -1,5 +1,6 @@
 """Embeddings from a frozen Hugging Face model, cached by content. See `docs/backbones.md`."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from shoal.compute.blocks import blocks
 from shoal.data.rows import Rows, fingerprint
-from shoal.features import backbones, default_backbone
+from shoal.features import backbone_files, backbones, default_backbone
 from shoal.features.base import Descriptor
 from shoal.features.embedding_cache import EmbeddingCache
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import onnx
 
 DEFAULT_BACKBONE = default_backbone.NAME
+METHODS = default_backbone.METHOD, backbones.OWN_POOLING, backbones.FIRST_TOKEN
 BATCH = 16  # images that are embedded, and then cached, together
 
 
@@ -33,13 +35,19 @@ class FittedPretrained(Descriptor):
     device: str = "cpu"
     writes_cache: bool = False  # it always reads it
 
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ValueError(f"the backbone's method {self.method!r} is unknown; upgrade shoal")
+
     @property
     def width(self) -> int:
         return self.length
 
     @property
     def runs_alone(self) -> bool:
-        return self.method != default_backbone.METHOD or self.device != "cpu"
+        if self.method != default_backbone.METHOD:
+            return True
+        return self.device != "cpu" and backbones.installed()
 
     @property
     def fewest_images(self) -> int:
@@ -47,6 +55,11 @@ class FittedPretrained(Descriptor):
 
     def caching(self) -> Self:
         return replace(self, writes_cache=True)
+
+    def found_from(self, model_file: Path) -> Self:
+        """With its folder found again, if that has moved with the model."""
+        folder = backbone_files.moved_folder(self.backbone, self.revision, model_file)
+        return replace(self, backbone=folder)
 
     def describe(self, images: np.ndarray) -> np.ndarray:
         if (self.black, self.white) != (0, 255):
@@ -86,24 +99,42 @@ class FittedPretrained(Descriptor):
     def _embed(self, images: np.ndarray) -> np.ndarray:
         if not self.runs_alone:
             return default_backbone.embed(images, self.size)
-        return backbones.load(self.backbone, self.revision)(images, self.size, self.device)
+        return backbones.load(self.backbone, self.revision, self.method)(
+            images, self.size, self.device
+        )
 
 
-def learn_pretrained(images: Rows, backbone: str, size: int, device: str) -> FittedPretrained:
+def learn_pretrained(
+    images: Rows, backbone: str, size: int | None, device: str
+) -> FittedPretrained:
     """Fix the revision. Deep images are stretched so that their own range spans black to white."""
-    spec, folder = images.spec, Path(backbone).expanduser()
+    spec = images.spec
+    first = images[:1].reshape(1, *spec.image_shape)
     black, white = 0.0, 255.0
     if spec.white in (1, 255):
         white = spec.white
     elif spec.dtype != "uint8" and spec.levels and spec.levels.low < spec.levels.high:
         black, white = spec.levels.low, spec.levels.high
-    method = backbones.FIRST_TOKEN
-    if folder.is_dir():
-        name, revision = str(folder.resolve()), backbones.folder_revision(folder)
-    elif backbone == DEFAULT_BACKBONE:
-        name, revision, method = backbone, default_backbone.REVISION, default_backbone.METHOD
-    else:
-        name, revision = str(backbone), backbones.load(str(backbone), None).revision
+    name, revision, method = resolve(backbone)
+    size = size or _own_size(name, revision, method)
     fitted = FittedPretrained(name, revision, size, 0, black, white, method, device)
-    first = images[:1].reshape(1, *spec.image_shape)
     return replace(fitted, length=fitted.describe(first).shape[1])
+
+
+def resolve(backbone: str | os.PathLike[str]) -> tuple[str, str, str]:
+    """The name, the revision and the method that a model gets if it is fitted now."""
+    name = os.fspath(backbone)
+    if name == DEFAULT_BACKBONE and not Path(name).is_dir():
+        return name, default_backbone.REVISION, default_backbone.METHOD
+    return *backbone_files.pinned(name), backbones.OWN_POOLING
+
+
+def own_size(backbone: str) -> int:
+    """The side of the images for which it was made. The default's is known without the hub."""
+    return _own_size(*resolve(backbone))
+
+
+def _own_size(name: str, revision: str, method: str) -> int:
+    if method == default_backbone.METHOD:
+        return default_backbone.SIZE
+    return backbone_files.intake(name, revision).size

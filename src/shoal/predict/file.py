@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,13 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from shoal import __version__
+from shoal.features.base import ImageStep
+from shoal.features.pretrained import FittedPretrained
 from shoal.files import errors_naming, write_atomically
 from shoal.predict import version1
 from shoal.predict.predictor import Predictor
 from shoal.predict.schema import Tensors, decode, encode
+from shoal.predict.steps import Step
 
 FORMAT_VERSION = 2
 NAME_IN_RUN = "model.safetensors"
@@ -58,17 +62,26 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Predictor, Settings]:
         raise ValueError(f"{path} is damaged: its checksum is wrong; copy or train the model again")
     try:
         model = decode(json.loads(metadata["model"]), tensors)
-        return (
+        predictor, settings = (
             version1.upgraded(model) if version == 1 else (model["predictor"], model["estimator"])
         )
     except (KeyError, TypeError) as error:
         raise too_new(path, error) from error
+    steps = tuple(_with_backbones_found(step, path) for step in predictor.steps)
+    return replace(predictor, steps=steps), settings
 
 
 def too_new(path: object, error: Exception) -> ValueError:
     return ValueError(
         f"{path} uses something that shoal {__version__} lacks ({error}); upgrade shoal"
     )
+
+
+def _with_backbones_found(step: Step, path: Path) -> Step:
+    if not isinstance(step, ImageStep):
+        return step
+    kinds = (k.found_from(path) if isinstance(k, FittedPretrained) else k for k in step.kinds)
+    return replace(step, kinds=tuple(kinds))
 
 
 def _format_version(path: Path, metadata: dict[str, str]) -> int:

@@ -22,10 +22,11 @@ from shoal.compute.devices import resident
 from shoal.compute.randomness import seed_from
 from shoal.data import splits
 from shoal.data.rows import Rows, fingerprint
-from shoal.estimators import Model
+from shoal.estimators import Model, Pretrained
 from shoal.estimators.base import Classifier
 from shoal.estimators.front import Estimator, training_rows
 from shoal.estimators.scoring import Verdicts, check_scoring
+from shoal.features.pretrained import resolve
 from shoal.inputs.spec import InputSpec
 from shoal.predict.predictor import Predictor
 from shoal.progress import Progress, silent
@@ -243,12 +244,15 @@ class Sweep(ClassifierMixin, Estimator):
         described = [changed_settings(model) for model in models]
         scoring = [] if self.scoring == "accuracy" else [self.scoring]
         settings = json.dumps([*described, *scoring], default=repr)
-        identity = {
+        identity: dict[str, Any] = {
             "data": fingerprint(data),
             "folds": fingerprint(side for pair in positions for side in pair),
             "settings": hashlib.sha256(settings.encode()).hexdigest()[:32],
             "halving": bool(self.halving),
         }
+        kinds = (kind for model in models for kind in model.kinds)
+        if backbones := {kind.backbone for kind in kinds if isinstance(kind, Pretrained)}:
+            identity["backbones"] = sorted(" ".join(resolve(each)[1:]) for each in backbones)
         # Without a budget of the user's, the logged one holds.
         return identity | {"stack_bytes": int(self.stack_bytes)} if self.stack_bytes else identity
 
