@@ -18,6 +18,7 @@ from benchmarks import (
     commands,
     footprint,
     gpu,
+    linear,
     loading,
     pictures,
     precision,
@@ -48,6 +49,7 @@ class Bench:
         self.commands()
         self.footprint()
         self.scale()
+        self.linear()
         self.accuracy()
         self.precision()
         if options.write and self.wanted("images"):
@@ -65,8 +67,10 @@ class Bench:
     def entrants(self, contest: Contest) -> Contest:
         return replace(contest, peers={}) if self.options.no_peers else contest
 
-    def contests(self, required: dict[str, float | None], contests: list[Contest]) -> None:
-        standings = hold([self.entrants(contest) for contest in contests], self.options.rounds)
+    def contests(
+        self, required: dict[str, float | None], contests: list[Contest], rounds: int = 0
+    ) -> None:
+        standings = hold(list(map(self.entrants, contests)), rounds or self.options.rounds)
         for (key, ratio), contest, found in zip(required.items(), contests, standings, strict=True):
             if self.options.no_peers:
                 self.publish(key, contest.work, duration(found.seconds))
@@ -131,6 +135,20 @@ class Bench:
                     code = job(Path(scratch), self.data, times)
                     cells += footprint.run(code, Path(scratch)).cells
             self.publish(key, work, *cells)
+
+    def linear(self) -> None:
+        for key in filter(self.wanted, linear.PATHS):
+            work, read, required = linear.PATHS[key]
+            X, y = read(self.folder)
+            warm(self.entrants(linear.path(work, X[:300], y[:300] % 10)))
+            rounds = self.options.rounds if required else 1
+            self.contests({key: required}, [linear.path(work, X, y)], rounds)
+        for group in filter(self.wanted, linear.SMALL):
+            for letter, found in zip("abc", linear.SMALL[group](self.folder), strict=True):
+                self.publish(group + letter, *found.cells, met=found.met)
+        if self.wanted("S7"):
+            cells, met = linear.million_rows()
+            self.publish("S7", *cells, met=met)
 
     def accuracy(self) -> None:
         groups = {key: accuracy.one_net(self.cifar, key) for key in ("C1", "C2", "C3")}

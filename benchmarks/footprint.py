@@ -14,6 +14,17 @@ import atexit, sys
 status = lambda: open("/proc/self/status").read()
 atexit.register(lambda: print(status().split("VmHWM:")[1].split()[0], file=sys.stderr))
 """
+# The kernel keeps no peak of a process's own memory, which leaves out the pages of mapped files.
+OWN_PEAK = """
+import atexit, sys, threading, time
+seen = []
+def watch():
+    while True:
+        seen.append(int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]))
+        time.sleep(0.02)
+threading.Thread(target=watch, daemon=True).start()
+atexit.register(lambda: print(max(seen), file=sys.stderr))
+"""
 LOAD = """
 from shoal import *
 data = load_data({cifar!r})
@@ -71,12 +82,12 @@ def jobs(cifar: Path) -> dict[str, tuple[str, str]]:
     }
 
 
-def run(code: str, folder: Path | None = None) -> Footprint:
+def run(code: str, folder: Path | None = None, peak: str = PEAK) -> Footprint:
     """In `folder`, or else in an empty one."""
     with tempfile.TemporaryDirectory() as empty:
         start = time.perf_counter()
         done = subprocess.run(
-            [sys.executable, "-c", PEAK + code], cwd=folder or empty, capture_output=True, text=True
+            [sys.executable, "-c", peak + code], cwd=folder or empty, capture_output=True, text=True
         )
         seconds = time.perf_counter() - start
     assert done.returncode == 0, done.stderr
