@@ -198,6 +198,20 @@ def predict(
 
 
 @app.command()
+def export(
+    model: ModelFile,
+    out: Annotated[Path, Argument(metavar="OUT.onnx", help="The file to write.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Write the model as one ONNX file, which runs without shoal."""
+    from shoal.cli.exporting import export_model
+
+    export_model(model, out, overwrite, threads, json)
+
+
+@app.command()
 def course(
     data: Data = "digits",
     out: Out = None,
