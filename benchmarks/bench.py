@@ -24,6 +24,7 @@ from benchmarks import (
     precision,
     scale,
     speed,
+    unknown,
     wide,
 )
 from benchmarks.contest import Contest, duration, hold, timed, warm
@@ -52,6 +53,7 @@ class Bench:
         self.linear()
         self.accuracy()
         self.precision()
+        self.unknown()
         if options.write and self.wanted("images"):
             pictures.draw(self.data)
         return self.misses
@@ -172,6 +174,13 @@ class Bench:
             work, read, name, optimizer = precision.CASES[key]
             found = precision.compare(read(self.folder / name), optimizer)
             self.publish(key, work, *found.cells, met=found.within_noise)
+
+    def unknown(self) -> None:
+        for key in filter(self.wanted, unknown.CASES):
+            work, trials, required = unknown.CASES[key]
+            found = unknown.measure(trials(self.folder))
+            limit = f"{required:.0%}" if required else ""
+            self.publish(key, work, *found.cells, limit, met=found.meets(required))
 
     @cached_property
     def unit(self) -> float:
