@@ -64,11 +64,12 @@ def test_damage_to_a_mapped_member_is_noticed(all_are_large, tmp_path):
         load_data(path)
 
 
-@pytest.mark.parametrize("command", [["probe"], ["train", "--effort", "quick"]], ids=lambda c: c[0])
+@pytest.mark.parametrize(
+    "command", ["probe", "train --effort quick --model knn --model softmax --model net"]
+)
 def test_the_commands_never_copy_a_mapped_file(shoal, monkeypatch, command):
     for module in ("estimators.linear_problem", "neighbors.coded", "neighbors.euclidean"):
         monkeypatch.setattr(f"shoal.{module}.KEPT_BYTES", 0)
-    monkeypatch.setattr("shoal.workflows.reporting.run_page", lambda run: "")  # slow to trace
     rng, peaks = np.random.default_rng(0), []
     for rows in (12_000, 12_000, 60_000):
         Path(folder := f"data{len(peaks)}").mkdir()
@@ -79,7 +80,7 @@ def test_the_commands_never_copy_a_mapped_file(shoal, monkeypatch, command):
             np.save(f"{folder}/y_{part}", labels)
         if peaks:  # the first run only imports and compiles
             tracemalloc.start()
-        status, out, err = shoal(*command, folder, "--json", "--threads", 1)
+        status, out, err = shoal(*command.split(), folder, "--json", "--threads", 1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert status == 0, err
