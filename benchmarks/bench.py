@@ -16,6 +16,7 @@ import shoal
 from benchmarks import (
     accuracy,
     commands,
+    embedding,
     footprint,
     gpu,
     linear,
@@ -92,7 +93,9 @@ class Bench:
                 warm(self.entrants(table[key][0](part)))
             contests = [table[key][0](data) for key in group]
             self.contests({key: table[key][1] for key in group}, contests)
-        for key, (build, required) in (speed.ON_FILES | loading.CONTESTS).items():
+        for key, (build, required) in (
+            speed.ON_FILES | embedding.CONTESTS | loading.CONTESTS
+        ).items():
             if self.wanted(key):
                 with tempfile.TemporaryDirectory() as scratch:
                     warm(contest := self.entrants(build(self.folder, Path(scratch))))
