@@ -1,19 +1,20 @@
 """Test accuracy through the command line, each run in a new process."""
 
 import json
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 from benchmarks import footprint
-from shoal.data.load import read_data
-from shoal.data.readers.options import Options
 
 SEEDS = (0, 1, 2)
 
@@ -83,16 +84,19 @@ def fashion(folder: Path) -> Iterator[tuple[str, Figure]]:
 
 
 def trashnet(folder: Path, key: str) -> Iterator[tuple[str, Figure]]:
-    """Five folds, each given as arrays with its own test split."""
-    size, options, work, required = {
-        "F2": (224, ["--features", "pretrained"], "TrashNet sample, pretrained features", 0.87),
-        "F3": (32, [], "TrashNet sample at 32 pixels, no options", 0.58),
+    """Five folds, each a folder of photos with its own test split. They share a new cache."""
+    options, work, required = {
+        "F2": ([], "TrashNet sample, no options", 0.90),
+        "F3": (["--size", 32], "TrashNet sample, `--size 32`", 0.58),
     }[key]
-    data, runs = read_data(folder, Options(size)), []
-    X, y = data.X_train, data.y_train
-    with tempfile.TemporaryDirectory() as scratch:
-        for rows, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-            path = Path(scratch, "fold.npz")
-            np.savez(path, x_train=X[rows], y_train=y[rows], x_test=X[test], y_test=y[test])
-            runs.append(train(path, *options))
+    files, runs = np.array(sorted(folder.glob("*/*.jpg"))), []
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, SHOAL_CACHE=scratch):
+        for number, sides in enumerate(folds.split(files, [file.parent.name for file in files])):
+            for split, side in zip(("train", "test"), sides, strict=True):
+                for file in files[side]:
+                    place = Path(scratch, str(number), split, file.parent.name)
+                    place.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(file, place)
+            runs.append(train(Path(scratch, str(number)), *options))
     yield key, _figure(work, runs, None, required)

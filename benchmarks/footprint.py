@@ -25,6 +25,13 @@ def watch():
 threading.Thread(target=watch, daemon=True).start()
 atexit.register(lambda: print(max(seen), file=sys.stderr))
 """
+NO_PYTORCH = """
+class NoPyTorch:
+    def find_spec(name, path, target=None):
+        if name in ("torch", "transformers"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoPyTorch)
+"""
 LOAD = """
 from shoal import *
 data = load_data({cifar!r})
@@ -57,8 +64,10 @@ class Footprint(NamedTuple):
 
 
 def command(*arguments: object) -> str:
+    """Without a --device, it runs as in the plain install, which has no PyTorch to import."""
     words = [str(argument) for argument in arguments]
-    return f"from shoal.cli import run\nsys.argv[1:] = {words!r}\nsys.exit(run())"
+    start = "" if "--device" in words else NO_PYTORCH
+    return f"{start}from shoal.cli import run\nsys.argv[1:] = {words!r}\nsys.exit(run())"
 
 
 def jobs(cifar: Path) -> dict[str, tuple[str, str]]:
