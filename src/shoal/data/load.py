@@ -173,6 +173,7 @@ def _read_files(folder: Path, files: dict[str, str], options: Options) -> Datase
     shards = list(filter(part_in_path, parquet))
     containers = [file for file in files if file.lower().endswith(array_files.SUFFIXES)]
     containers = [file for file in containers if Path(files[file]).stat().st_size]
+    containers = [file for file in containers if not file.endswith(RUN_FILES)]
     photos = sum(map(is_photo, files))
     only_figures = photos <= MOST_FIGURES and (tables or containers) and not _takes_photos(options)
     if photos and not only_figures and not (shards and _holds_inputs(Path(files[shards[0]]))):
@@ -181,7 +182,7 @@ def _read_files(folder: Path, files: dict[str, str], options: Options) -> Datase
         return arrays.read_arrays(name, [(Path(files[f]), part_in_path(f)) for f in found], options)
     if tables := [file for file in tables if "submission" not in file.lower()]:
         return _read_table_files(folder, parquet if shards else tables, options)
-    if len(containers) == 1 and not containers[0].endswith(RUN_FILES):
+    if len(containers) == 1:
         return arrays.read_arrays(name, [(Path(files[containers[0]]), None)], options)
     if len(wrapped := [child for child in inside if child.is_dir()]) == 1:
         return replace(_read_path(wrapped[0], options), name=name)
