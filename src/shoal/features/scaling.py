@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shoal.compute.arrays import Array, namespace, on_host, to_device_of, to_numpy
-from shoal.compute.blocks import index_blocks, row_blocks
+from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel
 from shoal.compute.devices import put
 from shoal.compute.gather import gather, gather_halves
@@ -157,18 +157,19 @@ def moments(
     Sums are taken of differences from the first row, so an offset costs no precision and a
     constant column has a variance of exactly 0.
     """
-    counts = np.ones(len(rows)) if weights is None else weights
+    counts = np.ones(len(rows), np.uint8) if weights is None else weights
     origin = X[rows[counts.argmax()]].astype(np.float64)
 
-    def sums(part: np.ndarray) -> np.ndarray:
+    def sums(part: slice) -> np.ndarray:
         if X.dtype != np.float16:
             return _sums(X, rows[part], counts[part], origin)
         total = np.zeros((2, X.shape[1]))
-        for some in index_blocks(part, X.shape[1]):
-            total += _sums(gather_halves(X, rows[some]), np.arange(len(some)), counts[some], origin)
+        for some in row_blocks(part.stop - part.start, X.shape[1]):
+            x = gather_halves(X, rows[part][some])
+            total += _sums(x, np.arange(len(x)), counts[part][some], origin)
         return total
 
-    parts = map_threads(sums, index_blocks(np.arange(len(rows)), X.shape[1] // 4 + 1))
+    parts = map_threads(sums, row_blocks(len(rows), X.shape[1] // 4 + 1))
     shift, square = sum(parts, np.zeros((2, X.shape[1]))) / counts.sum()
     return origin + shift, np.maximum(square - shift**2, 0)
 
