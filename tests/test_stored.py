@@ -10,7 +10,7 @@ import pytest
 import released
 from numpy.testing import assert_allclose
 
-from shoal import NetClassifier, Sweep, load_model, save_model
+from shoal import LinearClassifier, Model, NetClassifier, Pretrained, Sweep, load_model, save_model
 
 FIXTURES = Path(__file__).with_name("fixtures")
 RELEASE = FIXTURES / "release-0.1.0"
@@ -74,6 +74,23 @@ def test_a_released_model_on_pretrained_features_predicts_as_it_did(tmp_path, mo
     monkeypatch.setenv("SHOAL_CACHE", str(tmp_path))
     model = load_model(RELEASE / "pretrained.safetensors")
     assert_predicts_as_recorded(model, "pretrained", released.IMAGES)
+
+
+@pytest.mark.skipif("SHOAL_TEST_HUB" not in os.environ, reason="SHOAL_TEST_HUB allows downloads")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_released_log_on_pretrained_features_gives_the_winner_that_it_gave(
+    tmp_path, monkeypatch, torch
+):
+    monkeypatch.setenv("SHOAL_CACHE", str(tmp_path))
+    log = shutil.copytree(RELEASE, tmp_path / "copy") / "pretrained.jsonl"
+    y = np.arange(12) % 2
+    X = np.uint8(
+        np.random.default_rng(0).integers(0, 200, (12, 6, 6, 3)) + 50 * y.reshape(-1, 1, 1, 1)
+    )
+    model = Model(LinearClassifier(epochs=20), features=Pretrained(size=28))
+    sweep = Sweep(model, {"reg": [0, 1]}, log=log).fit(X[:8], y[:8], X[8:], y[8:])
+    assert_allclose(sweep.predict_proba(X[:2]).min(axis=1), [1.32802e-4, 5.89315e-5], rtol=1e-3)
+    assert log.read_bytes() == (RELEASE / "pretrained.jsonl").read_bytes()
 
 
 @pytest.mark.parametrize(("name", "data"), [("table", "table.csv"), ("photos", "photos")])

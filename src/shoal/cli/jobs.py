@@ -24,6 +24,7 @@ from shoal.progress import Tasks
 from shoal.report import sections
 from shoal.report.page import render
 from shoal.report.tables import Table
+from shoal.tuning import first_release
 from shoal.tuning.log import LogRefusedError, written_by_first_release
 from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, reporting
@@ -221,7 +222,9 @@ def _load_to_tune(
 ) -> tuple[Dataset, Problem]:
     """A grid may change the backbone's settings, so its models get the photos themselves."""
     size = Options.default_size
-    if reading.features == "pretrained":
+    if reading.features == "pretrained" and splitter is ReleaseSplitter:
+        size = first_release.BACKBONE_SIZE
+    elif reading.features == "pretrained":
         size = _backbone(reading, common).input_size()
     return _load(reading, common, tasks, splitter, default_size=size)
 

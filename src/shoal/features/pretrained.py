@@ -105,7 +105,7 @@ class FittedPretrained(Descriptor):
 
 
 def learn_pretrained(
-    images: Rows, backbone: str, size: int | None, device: str
+    images: Rows, backbone: str, size: int | None, device: str, method: str | None = None
 ) -> FittedPretrained:
     """Fix the revision. Deep images are stretched so that their own range spans black to white."""
     spec = images.spec
@@ -115,7 +115,8 @@ def learn_pretrained(
         white = spec.white
     elif spec.dtype != "uint8" and spec.levels and spec.levels.low < spec.levels.high:
         black, white = spec.levels.low, spec.levels.high
-    name, revision, method = resolve(backbone)
+    name, revision, usual_method = resolve(backbone)
+    method = method or usual_method
     size = size or _own_size(name, revision, method)
     fitted = FittedPretrained(name, revision, size, 0, black, white, method, device)
     return replace(fitted, length=fitted.describe(first).shape[1])

@@ -160,14 +160,16 @@ class Sweep(ClassifierMixin, Estimator):
     ) -> list[Finished]:
         settings, models, _ = candidates
         identity = self._identity(models, folds) if self.log else {}
+        searched = models
         if self._resumes_first_release:
             models = [first_release.as_trained(model) for model in models]
+            searched = [first_release.as_embedded(model) for model in models]
         budget = int(self.stack_bytes or default_budget(models))
         with TemporaryDirectory(prefix="shoal-") as scratch, resident():
             log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
             workers = Workers(self.n_jobs)
             search = GridSearch(
-                models, folds.each, self.halving, log, workers, cache, with_verdicts
+                searched, folds.each, self.halving, log, workers, cache, with_verdicts
             )
             try:
                 search.run(progress)
@@ -251,7 +253,8 @@ class Sweep(ClassifierMixin, Estimator):
             "halving": bool(self.halving),
         }
         kinds = (kind for model in models for kind in model.kinds)
-        if backbones := {kind.backbone for kind in kinds if isinstance(kind, Pretrained)}:
+        backbones = {kind.backbone for kind in kinds if isinstance(kind, Pretrained)}
+        if backbones and not self._resumes_first_release:
             identity["backbones"] = sorted(" ".join(resolve(each)[1:]) for each in backbones)
         # Without a budget of the user's, the logged one holds.
         return identity | {"stack_bytes": int(self.stack_bytes)} if self.stack_bytes else identity
