@@ -100,6 +100,10 @@ class Bench:
                 with tempfile.TemporaryDirectory() as scratch:
                     warm(contest := self.entrants(build(self.folder, Path(scratch))))
                     self.contests({key: required}, [contest])
+        for key, (build, required) in embedding.LONG_CONTESTS.items():
+            if self.wanted(key):
+                with tempfile.TemporaryDirectory() as scratch:
+                    self.contests({key: required}, [build(self.folder, Path(scratch))])
 
     def wide(self) -> None:
         for key in filter(self.wanted, wide.CASES):

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks import commands, footprint
+from benchmarks import accuracy, commands, footprint
 from benchmarks.contest import Contest, duration, timed
 from benchmarks.machine import VNNI
 from shoal import Pretrained
@@ -71,4 +72,32 @@ def start_up(folder: Path, scratch: Path) -> Contest:
     return Contest("`shoal predict`, one photo, a pretrained model", ours, peers, check)
 
 
+def whole_run(folder: Path, scratch: Path) -> Contest:
+    """shoal decodes, builds its graph, embeds, tunes and reports. The peer only embeds."""
+    from transformers import AutoModel
+
+    files = sorted((folder / "trashnet").glob("*/*.jpg"))
+    X = np.array([Image.open(file).resize((SIZE, SIZE)) for file in files], np.float32)
+    pixels = torch.tensor((X / 255 - MEAN) / STD).float().permute(0, 3, 1, 2).contiguous()
+    model = AutoModel.from_pretrained(NAME, revision=REVISION)
+    model(pixels[:1])
+
+    def ours() -> float:
+        with mock.patch.dict(os.environ, SHOAL_CACHE=tempfile.mkdtemp(dir=scratch)):
+            return accuracy.train(folder / "trashnet").best["test_accuracy"]
+
+    @torch.inference_mode()
+    def theirs() -> int:
+        return sum(len(model(batch).pooler_output) for batch in pixels.split(BATCH))
+
+    def check(test_accuracy: float, count: int) -> str:
+        assert test_accuracy > 0.8
+        assert count == len(files)
+        return f"test {test_accuracy:.1%}"
+
+    work = f"`shoal train` on {len(files)} photos, with nothing cached"
+    return Contest(work, ours, {"transformers float32, embedding alone": theirs}, check)
+
+
+LONG_CONTESTS = {"E2": (whole_run, 1)}  # these get no warm-up
 CONTESTS = {"E1": (rate, 4 if VNNI else 2.5), "E3b": (start_up, 0.84)}

@@ -248,7 +248,7 @@ CONTESTS = {
     "T2": (t2, 3),
     "T3": (t3, 8),
     "T4": (t4, 5),
-    "T5": (t5, 1),
+    "T5": (t5, None),
     "P1": (p1, 4),
     "A1": (a1, 8),
     "A1b": (partial(a1, tuned=True), None),
