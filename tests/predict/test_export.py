@@ -82,11 +82,11 @@ def test_resizing_and_grey_are_pillows_to_within_rounding(size, wanted, mode, wa
     assert resizing_errors(Image.fromarray(noise).convert(mode), wanted, wanted_mode).max() <= 2
 
 
-@pytest.mark.parametrize("size", [(32, 32), (384, 512), (500, 1501)])
+@pytest.mark.parametrize("size", [(32, 32), (384, 512), (512, 384), (701, 1003)])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
-def test_nearly_every_resized_pixel_is_exactly_pillows(size, mode):
+def test_a_photo_of_ordinary_size_is_resized_to_exactly_pillows_pixels(size, mode):
     noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
-    assert resizing_errors(Image.fromarray(noise), (224, 224), mode).mean() < 0.001
+    assert not resizing_errors(Image.fromarray(noise), (224, 224), mode).any()
 
 
 @pytest.mark.parametrize("norm", [None, "batch", "layer"])
@@ -164,7 +164,7 @@ def test_the_default_backbone_is_in_the_file(exported):
     predictor = model.fit(train, list(COLOURS) * 8).predictor()
     new = np.vstack([train[:3], pictures(3, 20, 20)])
     probabilities, unknown = exported(predictor)(new)
-    assert_allclose(probabilities, model.predict_proba(new), atol=0.1)
+    assert_allclose(probabilities, model.predict_proba(new), atol=1e-3)
     assert unknown.tolist() == predictor.unknown(new).tolist() == [False] * 3 + [True] * 3
 
 

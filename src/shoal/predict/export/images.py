@@ -1,8 +1,10 @@
 """Resizing as Pillow does it, for images whose size is known only when the graph runs.
 
-ONNX's own `Resize` does not round between the two passes, or average boxes of pixels first. The
-backbone's 8-bit products would magnify the difference.
+ONNX's own `Resize` rounds otherwise, and does not average boxes of pixels first. The backbone's
+8-bit products magnify a difference of one level in a few pixels, enough to change 1% of labels.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from shoal.compute.graph import Graph
 from shoal.inputs.images import Size
 
 REDUCING_GAP = 3  # with which `inputs.images` decodes photos
+HALF_BITS = 2.0**11  # Pillow's weights have 22
 GREY_WEIGHTS = np.array([[19595], [38470], [7471]]) / 2**16  # of red, green and blue
 
 
@@ -29,9 +32,21 @@ def resized(graph: Graph, x: str, size: Size, reducing_gap: int | None = None) -
     x, box_width = _box_means(graph, _turned(graph, x), width, reducing_gap)
     across = _bicubic(graph, old_width, box_width, width)
     down = _bicubic(graph, old_height, box_height, height)
-    x = graph.op("MatMul", across, _to_bytes(graph, x))
-    x = graph.op("MatMul", down, _turned(graph, _to_bytes(graph, x)))
-    return graph.op("Transpose", _to_bytes(graph, x), perm=[0, 2, 3, 1])
+    x = _weighted_sums(graph, across, _to_bytes(graph, x))
+    x = _weighted_sums(graph, down, _turned(graph, x))
+    return graph.op("Transpose", x, perm=[0, 2, 3, 1])
+
+
+def _weighted_sums(graph: Graph, shares: str, x: str) -> str:
+    """shares @ x in Pillow's fixed point, where 2²² stands for 1, and then rounded to bytes.
+
+    float32 cannot hold such sums, but it does hold those for each half of the shares' bits.
+    """
+    op = graph.op
+    high = op("Round", op("Div", shares, HALF_BITS))
+    low = op("Sub", shares, op("Mul", high, HALF_BITS))
+    carried = op("Floor", op("Div", op("MatMul", low, x), HALF_BITS))
+    return _to_bytes(graph, op("Div", op("Add", op("MatMul", high, x), carried), HALF_BITS))
 
 
 def _to_bytes(graph: Graph, x: str) -> str:
@@ -61,22 +76,28 @@ def _box_means(graph: Graph, x: str, wanted: int, gap: int | None) -> tuple[str,
 
 
 def _bicubic(graph: Graph, length: str, box: str, wanted: int) -> str:
-    """Each box's share in each new line: Keys's cubic, widened when shrinking.  (wanted, boxes)"""
-    op = graph.op
-    length, box = (graph.cast(op("Squeeze", each), np.float32) for each in (length, box))
+    """Each box's share in each new line, as a whole number of 2⁻²².  (wanted, boxes)
+
+    It is Keys's cubic, widened when shrinking. Only float64 rounds the shares as Pillow does.
+    """
+
+    def op(kind: str, *inputs: Any) -> str:
+        return graph.op(kind, *(graph.cast(each, np.float64) for each in inputs))
+
+    def polynomial(t: str, *coefficients: float) -> str:
+        value: Any = coefficients[0]  # of the highest power
+        for coefficient in coefficients[1:]:
+            value = op("Add", op("Mul", value, t), coefficient)
+        return value
+
+    length, box = graph.op("Squeeze", length), graph.op("Squeeze", box)
     # Positions are counted in 1 / (2 · wanted) of an old line, so that they are whole numbers.
-    old = op("Mul", op("Add", op("Mul", op("Range", 0.0, length, box), 2.0), box), float(wanted))
-    new = op("Mul", 2.0 * np.arange(wanted)[:, None] + 1, length)
-    spacing = op("Mul", op("Max", length, float(wanted)), 2.0)
-    t = op("Min", op("Div", op("Abs", op("Sub", old, new)), spacing), 2.0)
-    near, far = (_polynomial(graph, t, each) for each in ([1.5, -2.5, 0, 1], [-0.5, 2.5, -4, 2]))
-    shares = op("Where", op("Less", t, 1.0), near, far)
-    return op("Div", shares, op("ReduceSum", shares, [1]))
-
-
-def _polynomial(graph: Graph, t: str, coefficients: list[float]) -> str:
-    """The highest power's coefficient comes first."""
-    value = graph.constant(coefficients[0])
-    for coefficient in coefficients[1:]:
-        value = graph.op("Add", graph.op("Mul", value, t), float(coefficient))
-    return value
+    old = op("Mul", op("Add", op("Mul", graph.op("Range", 0, length, box), 2), box), wanted)
+    new = op("Mul", 2 * np.arange(wanted)[:, None] + 1, length)
+    spacing = op("Mul", op("Max", length, wanted), 2)
+    t = op("Min", op("Div", op("Abs", op("Sub", old, new)), spacing), 2)
+    near, far = polynomial(t, 1.5, -2.5, 0, 1), polynomial(t, -0.5, 2.5, -4, 2)
+    shares = graph.op("Where", op("Less", t, 1), near, far)
+    shares = op("Mul", op("Div", shares, graph.op("ReduceSum", shares, [1])), HALF_BITS**2)
+    rounded = graph.cast(op("Add", shares, op("Mul", op("Sign", shares), 0.5)), np.int64)
+    return graph.cast(rounded, np.float32)
