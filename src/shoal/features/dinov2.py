@@ -7,14 +7,13 @@ layer scales are folded into the weights, and the last block computes only the c
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import count
-from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
-OPSET, IR_VERSION = 18, 8
+from shoal.compute.graph import Graph, tensor
+
 EPSILON = 1e-6  # of the layer norms
 LARGEST_CODE = 63  # of a weight. With 7 bits, no sum saturates on a CPU without VNNI.
 
@@ -46,37 +45,20 @@ def build_model(
     x = graph.op("LayerNormalization", x, gain, shift, epsilon=EPSILON)
     embedding = graph.op("Reshape", x, [width])
 
-    value, uint8, float32 = helper.make_tensor_value_info, TensorProto.UINT8, TensorProto.FLOAT
-    one = [value("image", uint8, [size, size, 3])], [value(embedding, float32, [width])]
+    one = [tensor("image", np.uint8, [size, size, 3])], [tensor(embedding, np.float32, [width])]
     body = helper.make_graph(graph.nodes, "one_image", *one, graph.constants)
-    scan = helper.make_node("Scan", ["images"], ["embeddings"], body=body, num_scan_inputs=1)
-    images = value("images", uint8, ["N", size, size, 3])
-    embeddings = value("embeddings", float32, ["N", width])
-    return helper.make_model(
-        helper.make_graph([scan], "dinov2", [images], [embeddings]),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-    )
+    outer = Graph("batch")
+    outer.name(outer.op("Scan", "images", body=body, num_scan_inputs=1), "embeddings")
+    images = tensor("images", np.uint8, ["N", size, size, 3])
+    return outer.model([images], [tensor("embeddings", np.float32, ["N", width])])
 
 
-class _Graph:
-    """Collects nodes and constants. A tensor is known by its name."""
+class _Graph(Graph):
+    """With the two layers that a transformer repeats."""
 
     def __init__(self, rounded: bool) -> None:
+        super().__init__("dinov2")
         self.rounded = rounded
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self._names = (f"dinov2_{i}" for i in count())
-
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        return self.outputs(1, kind, *inputs, **attributes)[0]
-
-    def outputs(self, number: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
-        """Add a node. Each input is a tensor's name, or the value of a constant."""
-        given = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        names = [next(self._names) for _ in range(number)]
-        self.nodes.append(helper.make_node(kind, given, names, **attributes))
-        return names
 
     def normalise(self, x: str, width: int) -> str:
         return self.op("LayerNormalization", x, np.ones(width), epsilon=EPSILON)
@@ -89,14 +71,8 @@ class _Graph:
         steps = np.maximum(np.abs(W).max(axis=0) / LARGEST_CODE, np.finfo(np.float32).tiny)
         codes, step, zero = self.outputs(3, "DynamicQuantizeLinear", x)
         sums = self.op("MatMulInteger", codes, np.rint(W / steps).astype(np.int8), zero)
-        floats = self.op("Cast", sums, to=TensorProto.FLOAT)
+        floats = self.cast(sums, np.float32)
         return self.op("Add", self.op("Mul", floats, self.op("Mul", step, steps)), b)
-
-    def _constant(self, value: Any) -> str:
-        array = np.asarray(value)
-        array = array.astype(np.float32) if array.dtype.kind == "f" else array
-        self.constants.append(numpy_helper.from_array(array, next(self._names)))
-        return self.constants[-1].name
 
 
 def _tokens(
@@ -114,7 +90,7 @@ def _tokens(
     x = graph.op("Slice", image, [0, 0], [side * patch] * 2)
     x = graph.op("Reshape", x, [side, patch, side, patch * 3])
     x = graph.op("Reshape", graph.op("Transpose", x, perm=[0, 2, 1, 3]), [side * side, -1])
-    x = graph.op("MatMul", graph.op("Cast", x, to=TensorProto.FLOAT), W)
+    x = graph.op("MatMul", graph.cast(x, np.float32), W)
     x = graph.op("Add", x, b + _resized(positions[1:], side))
     return graph.op("Concat", weights["cls_token"][0] + positions[:1], x, axis=0)
 

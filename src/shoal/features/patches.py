@@ -48,7 +48,7 @@ class FittedPatches(Descriptor):
         return replace(self, rounds=bytes_are_faster() and len(self.filters) <= MOST_TERMS)
 
     def describe(self, images: np.ndarray) -> np.ndarray:
-        ys, xs = (_positions(side - self.size + 1) for side in images.shape[1:3])
+        ys, xs = (patch_starts(side - self.size + 1) for side in images.shape[1:3])
         down, across = (cell_weights(len(p), self.cells) * (self.cells / len(p)) for p in (ys, xs))
         if self.device != "cpu":
             return self._on_device(*(put(a, self.device) for a in (images, ys, xs, down, across)))
@@ -150,7 +150,7 @@ def _normalised(
     return _patches(lines, ys, xs * channels, size, size * channels)
 
 
-def _positions(count: int) -> np.ndarray:
+def patch_starts(count: int) -> np.ndarray:
     """Where patches start along one side, placed alike from both ends."""
     if count <= MOST_POSITIONS:
         return np.arange(count)

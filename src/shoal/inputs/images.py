@@ -22,6 +22,7 @@ SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .bmp .gif .tif .tiff .ppm .pgm .avif .heic .heif".split()  # noqa: SIM905
 )
 HEIC_MARKS = (b"ftypheic", b"ftypheix", b"ftypmif1")
+REDUCING_GAP = 3  # a far larger photo is first averaged down to about so many times the size
 ORIENTATION = 0x0112  # the EXIF tag
 TURNS = {  # that bring each orientation upright
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -165,7 +166,7 @@ def _as_viewed(image: Image.Image, to: PhotoFormat) -> np.ndarray:
 
 
 def _stretched(image: Image.Image, size: Size) -> Image.Image:
-    return image.resize(size[::-1], Image.Resampling.BICUBIC, reducing_gap=3)
+    return image.resize(size[::-1], Image.Resampling.BICUBIC, reducing_gap=REDUCING_GAP)
 
 
 def decode_all(photos: Sequence[Photo], to: PhotoFormat) -> tuple[np.ndarray, dict[int, str]]:

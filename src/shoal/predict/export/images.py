@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from shoal.compute.graph import Graph
-from shoal.inputs.images import Size
+from shoal.inputs.images import REDUCING_GAP, Size
 
-REDUCING_GAP = 3  # with which `inputs.images` decodes photos
 HALF_BITS = 2.0**11  # Pillow's weights have 22
 GREY_WEIGHTS = np.array([[19595], [38470], [7471]]) / 2**16  # of red, green and blue
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.compute.graph import Graph
 from shoal.features.base import ImageStep, cell_weights
-from shoal.features.patches import FLAT, THRESHOLD, FittedPatches, _positions
+from shoal.features.patches import FLAT, THRESHOLD, FittedPatches, patch_starts
 from shoal.features.pca import FittedPCA
 from shoal.features.pretrained import FittedPretrained
 from shoal.features.scaling import Scaler
@@ -52,7 +52,7 @@ def _image_features(graph: Graph, x: str, step: ImageStep) -> str:
 
 def _patches(graph: Graph, images: str, kind: FittedPatches, shape: Shape) -> str:
     op, length = graph.op, len(kind.filters)
-    ys, xs = (_positions(side - kind.size + 1) for side in shape[:2])
+    ys, xs = (patch_starts(side - kind.size + 1) for side in shape[:2])
     x = op("Div", images, float(kind.contrast))
     x = op("Gather", x, xs[:, None] + np.arange(kind.size), axis=2)
     x = op("Gather", x, ys[:, None] + np.arange(kind.size), axis=1)  # (N, Y, size, X, size, C)
