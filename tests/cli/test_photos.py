@@ -10,7 +10,7 @@ from helpers import COLOURS, photo, write_photos
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from shoal import load_model
+from shoal import KNNClassifier, Model, Pretrained, Sweep, load_data, load_model
 from shoal.features import default_backbone, hub
 from shoal.inputs import photos
 
@@ -80,6 +80,13 @@ def test_the_photos_size_and_the_options_decide(shoal, backbone, size, options, 
     _, ladder, _ = run(shoal, "--model", "knn", *options)
     assert ladder[0] == ("knn", "pretrained" if side else "pixels")
     assert backbone.count((side, side, 3)) == (30 if side else 0)
+
+
+def test_a_sweeps_winner_knows_unknown_photos_too(backbone, tmp_path):
+    data = load_data(write_photos(tmp_path / "photos", count=20))
+    sweep = Sweep(Model(KNNClassifier(), features=Pretrained()), {"n_neighbors": [1, 3]})
+    winner = sweep.fit(data.X_train, data.y_train, data.X_test, data.y_test).best_estimator_
+    assert winner.predictor().unknown([photo((200, 200, 30))]).tolist() == [True]
 
 
 def test_only_a_few_large_photos_are_decoded_at_a_time(shoal, backbone, monkeypatch):

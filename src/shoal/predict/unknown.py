@@ -13,6 +13,7 @@ from shoal.data.units import is_table
 from shoal.features.base import ImageStep
 from shoal.features.pretrained import FittedPretrained
 from shoal.lazy import lazy
+from shoal.predict.steps import transform
 
 if TYPE_CHECKING:
     from shoal.predict.predictor import Predictor
@@ -87,6 +88,15 @@ def with_unknown_test(predictor: "Predictor", embeddings: Rows) -> "Predictor":
     # Of n distances, a new one exceeds the k-th smallest with a chance of 1 − k / (n + 1).
     threshold = np.quantile(found[np.isfinite(found)], 1 - FALSE_ALARMS, method="weibull")
     return replace(predictor, unknown_test=replace(test, threshold=float(threshold)))
+
+
+def with_test_of_backbone(predictor: "Predictor", images: Rows) -> "Predictor":
+    """The same from the training images, if the predictor has a backbone to embed them with."""
+    if backbone_columns(predictor) is None:
+        return predictor
+    embeddings = transform(predictor.steps[:1], images)
+    related = replace(embeddings, groups=images.groups, copies=images.copies)
+    return with_unknown_test(predictor, related)
 
 
 def backbone_columns(predictor: "Predictor") -> slice | None:

@@ -29,6 +29,7 @@ from shoal.estimators.scoring import Verdicts, check_scoring
 from shoal.features.pretrained import resolve
 from shoal.inputs.spec import InputSpec
 from shoal.predict.predictor import Predictor
+from shoal.predict.unknown import with_test_of_backbone
 from shoal.progress import Progress, silent
 from shoal.tuning import first_release
 from shoal.tuning.grid import Grid, changed_settings, configured, settings_of, settle_seeds
@@ -121,7 +122,10 @@ class Sweep(ClassifierMixin, Estimator):
             train = replace(train, groups=np.asarray(groups))
         with resident():
             best = self._search(candidates, self.folds(train, val, candidates.seed), progress)[0]
-            predictor = best.predictor or best.model.train(train)
+            if best.predictor:
+                predictor = with_test_of_backbone(best.predictor, train)
+            else:
+                predictor = best.model.train(train)
         winner = best.model if isinstance(self.estimator, Model) else best.model.classifier
         self.best_estimator_ = clone(winner).set_fitted(predictor)
         if errors := [error for error in self.cv_results_["error"] if error]:

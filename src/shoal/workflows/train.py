@@ -18,8 +18,7 @@ from shoal.estimators.scoring import Verdicts
 from shoal.nn.temperature import fit_temperature
 from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.predictor import Predictor
-from shoal.predict.steps import transform
-from shoal.predict.unknown import backbone_columns, with_unknown_test
+from shoal.predict.unknown import with_test_of_backbone, with_unknown_test
 from shoal.progress import Progress, Tasks, no_tasks, part_of
 from shoal.tuning import Sweep
 from shoal.tuning.grid import configured
@@ -165,10 +164,8 @@ def _calibrated(predictor: Predictor, verdicts: Verdicts | None, search: Search)
 
 def _ready_to_ship(predictor: Predictor, rows: Rows, label: str | None, seen: Seen) -> Predictor:
     """With a test for inputs unlike its training `rows`, and what the commands need to know."""
-    if rows.spec.is_image and backbone_columns(predictor):
-        described = transform(predictor.steps[:1], rows)
-        rows = replace(described, groups=rows.groups, copies=rows.copies)
-    return replace(with_unknown_test(predictor, rows), label=label, seen=seen)
+    with_test = with_test_of_backbone if rows.spec.is_image else with_unknown_test
+    return replace(with_test(predictor, rows), label=label, seen=seen)
 
 
 def _flips_help(fold: Fold, seed: int, progress: Progress) -> bool:
