@@ -30,6 +30,7 @@ def backbone(monkeypatch, tmp_path):
     monkeypatch.setenv("SHOAL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(default_backbone, "embed", embed)
     monkeypatch.setattr(default_backbone, "bytes_to_download", lambda size: 0 if seen else 88e6)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
     return seen
 
 
@@ -113,6 +114,12 @@ def test_offline_it_says_so_and_goes_on_unless_the_backbone_was_asked_for(shoal,
     assert ("net", "patches") in ladder
     assert "Going on with other features" in err
     assert shoal("train", "photos", "--features", "pretrained")[0] == 2
+
+
+def test_no_download_is_announced_where_downloads_are_forbidden(shoal, backbone, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    write_photos(Path("photos"), **LARGE)
+    assert "Downloading" not in run(shoal, "--model", "knn")[2]
 
 
 @pytest.mark.skipif("SHOAL_TEST_HUB" not in os.environ, reason="SHOAL_TEST_HUB allows downloads")

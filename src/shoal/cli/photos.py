@@ -5,7 +5,7 @@ from shoal.cli.terminal import say
 from shoal.data.dataset import Dataset
 from shoal.estimators import Pretrained
 from shoal.features import default_backbone
-from shoal.features.hub import OfflineError
+from shoal.features.hub import OfflineError, is_switched_off
 from shoal.progress import Tasks
 from shoal.workflows.embedding import Embedded, are_real_photos
 
@@ -36,5 +36,6 @@ def embedded(
 def announce_download(backbone: Pretrained) -> None:
     if backbone.backbone != default_backbone.NAME:
         return
-    if size := default_backbone.bytes_to_download(backbone.size or default_backbone.SIZE):
+    size = default_backbone.bytes_to_download(backbone.size or default_backbone.SIZE)
+    if size and not is_switched_off():
         say(f"Downloading {backbone.backbone} from Hugging Face, once: {size / 1e6:.0f} MB.")

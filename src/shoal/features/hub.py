@@ -19,6 +19,14 @@ def client() -> Any:
     return huggingface_hub
 
 
+def is_switched_off() -> bool:
+    """Whether HF_HUB_OFFLINE forbids downloads."""
+    client()
+    from huggingface_hub import constants
+
+    return bool(constants.HF_HUB_OFFLINE)
+
+
 def cached_file(name: str, file: str, revision: str | None) -> Path | None:
     """A file of the model `name` in the hub's cache, if it is there. This makes no network call."""
     found = client().try_to_load_from_cache(name, file, revision=revision)
@@ -54,8 +62,7 @@ def first_line(error: Exception) -> str:
 
 
 def _offline(name: str, error: Exception) -> OfflineError:
-    offline = client().constants.HF_HUB_OFFLINE
-    cause = "HF_HUB_OFFLINE is set" if offline else first_line(error)
+    cause = "HF_HUB_OFFLINE is set" if is_switched_off() else first_line(error)
     return OfflineError(
         f"the backbone {name} is not on this machine, and cannot be downloaded ({cause}); "
         "try again online, or copy the Hugging Face cache from a machine that has it"

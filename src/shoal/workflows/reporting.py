@@ -138,7 +138,9 @@ def hints(run: Run) -> list[str]:
     tried = any(result.recipe.features == "pretrained" for result in run.results)
     if not photos or tried or (best.val_accuracy or 0) >= POOR:
         return []
-    return ["On photos, pretrained features usually do far better: add --features pretrained."]
+    return [
+        "On photos, --features pretrained usually does far better; its first use needs the network."
+    ]
 
 
 def diagnosis(result: Result, score: str) -> list[str]:
