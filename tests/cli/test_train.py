@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import write_idx
+from helpers import blobs, write_idx
 
 from shoal import load_model
 
@@ -93,3 +93,11 @@ def test_output_under_cp1252_and_nowhere_to_cache_do_not_crash(digits, tmp_path)
 def test_help_imports_nothing_heavy():
     code = "import sys, shoal.cli; shoal.cli.main(['--help']); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_the_progress_on_vectors_does_not_call_them_pixels(shoal):
+    X, y = blobs()
+    np.savez("vectors.npz", X=X, y=y)
+    _, out, err = shoal("train", "vectors.npz", "--model", "softmax")
+    assert "softmax on columns" in err
+    assert "pixels" not in out + err

@@ -98,6 +98,10 @@ class Recipe:
     usual: dict[str, Any] = field(default_factory=dict)  # a setting that is known to do well
     further: dict[str, list[Any]] = field(default_factory=dict)  # values beyond the grid's edges
 
+    def features_name(self, shape: tuple[int, ...]) -> str:
+        """For people, given an input's shape: a table's columns are not pixels."""
+        return "columns" if self.features == "pixels" and len(shape) == 1 else self.features
+
 
 @dataclass(frozen=True)
 class Problem:

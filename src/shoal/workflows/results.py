@@ -51,9 +51,7 @@ class Result:
 
     @property
     def features(self) -> str:
-        """For people: a table's columns are not pixels."""
-        given = self.recipe.features == "pixels" and len(self.model.spec_.shape) == 1
-        return "columns" if given else self.recipe.features
+        return self.recipe.features_name(self.model.spec_.shape)
 
     @property
     def label(self) -> str:

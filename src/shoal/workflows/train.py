@@ -70,7 +70,7 @@ def train(
         found = {}
         for number in numbers:
             recipe = recipes[number]
-            progress = tasks(f"{recipe.model} on {recipe.features}")
+            progress = tasks(f"{recipe.model} on {recipe.features_name(data.spec.shape)}")
             rows = vectors if takes_vectors(recipe) else parts
             found[number] = _fit(recipe, rows, search, cache, progress)
         return found
