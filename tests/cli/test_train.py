@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import blobs, write_idx
 
-from shoal import load_model
+from shoal import KNNClassifier, load_model, save_model
 
 
 def test_the_digits_give_a_table_a_model_and_results(shoal, digits):
@@ -101,3 +101,13 @@ def test_the_progress_on_vectors_does_not_call_them_pixels(shoal):
     _, out, err = shoal("train", "vectors.npz", "--model", "softmax")
     assert "softmax on columns" in err
     assert "pixels" not in out + err
+
+
+def test_evaluate_lists_the_worst_mistakes_only_if_there_are_some(shoal):
+    X, y = blobs()
+    save_model(KNNClassifier(1).fit(X, y), "model")
+    np.savez("right.npz", X=X, y=y)
+    np.savez("wrong.npz", X=X, y=np.roll(y, 1))
+    status, out, _ = shoal("evaluate", "model", "right.npz")
+    assert (status, "worst mistakes" in out) == (0, False)
+    assert "worst mistakes" in shoal("evaluate", "model", "wrong.npz")[1]

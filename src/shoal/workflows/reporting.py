@@ -220,12 +220,13 @@ def run_page(run: Run) -> str:
 
 def evaluation_tables(found: Evaluation) -> list[Table]:
     scores = found.scores
+    mistakes = sections.mistakes_table(scores, found.rows)
     return [
         sections.summary_table(scores),
         *sections.threshold_tables(scores),
         sections.class_table(scores),
         sections.confusion_table(scores),
-        sections.mistakes_table(scores, found.rows),
+        *([mistakes] if mistakes.rows else []),
     ]
 
 
