@@ -63,7 +63,7 @@ def test_top_lists_no_class_without_a_vote_and_min_score_goes_by_the_best(shoal)
         ("photos --min-score nan", "use a number"),
         ("photos --sort-into photos", "is an input"),
         ("photos --sort-into model", "is a file"),
-        ("x.npy --sort-into sorted", "x.npy:0 is not one"),
+        ("x.npy --sort-into sorted", "the row x.npy:0 is not one"),
     ],
 )
 def test_a_request_that_cannot_be_met_is_refused_before_any_output(shoal, arguments, message):
@@ -73,6 +73,14 @@ def test_a_request_that_cannot_be_met_is_refused_before_any_output(shoal, argume
     before = files_in(".")
     status, out, err = shoal("predict", "model", *arguments.split())
     assert (status, out, message in err, files_in(".")) == (2, "", True, before)
+
+
+def test_a_model_of_a_table_is_not_advised_to_use_a_backbone(shoal):
+    X, y = blobs()
+    save_model(KNNClassifier().fit(X, y), "model")
+    np.save("x.npy", X)
+    status, _, err = shoal("predict", "model", "x.npy", "--reject-unknown")
+    assert (status, "use --min-score" in err, "pretrained" in err) == (2, True, False)
 
 
 def test_sorting_keeps_every_photo_replaces_nothing_and_can_be_repeated(shoal):

@@ -52,9 +52,10 @@ class Request:
 
     def check(self, predictor: Predictor, inputs: Sequence[Path]) -> None:
         if self.reject_unknown and not predictor.unknown_test:
+            retrain = "train with --features pretrained, or " if predictor.spec.is_image else ""
             raise ValueError(
                 "--reject-unknown needs a model that was trained on embeddings, and this one has "
-                "no test for unknown inputs; train with --features pretrained, or use --min-score"
+                f"no test for unknown inputs; {retrain}use --min-score"
             )
         kind, least = predictor.classifier.score_kind, self.min_score
         if least is not None and not math.isfinite(least):
@@ -107,7 +108,9 @@ def predict(
 
 def sort_photos(batch: Predictions, sorter: Sorter) -> None:
     if not batch.files or not all(isinstance(file, str) for file in batch.files):
-        raise ValueError(f"--sort-into copies photo files, and {batch.inputs[0]} is not one")
+        raise ValueError(
+            f"--sort-into copies photo files, and the row {batch.inputs[0]} is not one"
+        )
     for file, best, rejected in zip(batch.files, batch.classes[:, 0], batch.rejected, strict=True):
         sorter.add(Path(str(file)), None if rejected else best)
 
