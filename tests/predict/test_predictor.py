@@ -99,3 +99,16 @@ def test_a_models_fitted_steps_work_one_after_another():
     features = np.hstack([kind.transform(X) for kind in model.features_])
     by_hand = model.classifier_.predict_proba(model.pca_.transform(features))
     assert_array_equal(by_hand, model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([], "X is empty"),
+        (iter([]), "X is empty"),
+        (np.zeros((1, 20, 30, 3), np.uint8), "paths and Pillow images are"),
+    ],
+)
+def test_no_photos_or_arrays_of_another_size_are_refused_with_the_way_out(given, message):
+    with pytest.raises(ValueError, match=message):
+        KNNClassifier().fit(X, y).predictor().predict(given)

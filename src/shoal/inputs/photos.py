@@ -70,7 +70,9 @@ def as_photos(X: Any) -> list[Photo] | None:
     if not (isinstance(X, list | tuple | Iterator) or getattr(X, "ndim", None) == 1):
         return None
     items = list(X)
-    return list(map(_content, items)) if items and _is_photo(items[0]) else None
+    if not items:  # such as a glob that matched nothing
+        raise ValueError("X is empty; give at least one row or photo")
+    return list(map(_content, items)) if _is_photo(items[0]) else None
 
 
 def _is_photo(item: Any) -> bool:

@@ -91,7 +91,11 @@ class InputSpec:
         """Images may come flat. Channels-first ones have the right length, and are refused."""
         given, expected = ([size for size in s if size != 1] for s in (shape, self.shape))
         if len(given) > 1 and len(expected) > 1 and given != expected:
-            hint = "; for one image, give X[None]" if shape == self.shape[1:] else ""
+            hint = ""
+            if shape == self.shape[1:]:
+                hint = "; for one image, give X[None]"
+            elif self.is_image and self.white and shape[-1] in (1, 3):
+                hint = "; arrays are not resized, but paths and Pillow images are"
             raise ValueError(
                 f"the images have shape {shape}, but those in training had {self.shape}{hint}"
             )
