@@ -137,3 +137,12 @@ def test_a_bad_file_does_not_lose_the_earlier_results(shoal):
     assert status == 2
     assert "b.npz has one class" in err
     assert "softmax" in err.split("The results so far")[1]
+
+
+def test_files_that_are_tested_on_different_rows_are_named(shoal):
+    np.savez("a.npz", **embeddings(60))
+    np.savez("wider.npz", **embeddings(60, width=20))
+    np.savez("other.npz", **embeddings(80))
+    assert "differ" not in shoal("probe", "a.npz", "wider.npz")[2]
+    err = shoal("probe", "a.npz", "wider.npz", "other.npz")[2]
+    assert "The test labels of other.npz differ from those of a.npz" in err

@@ -125,12 +125,14 @@ def probe(readings: Sequence[Reading], shots: str | None, draws: int, common: Co
         check_exists(reading.data)
     lines: list[probing.Probed] = []
     origins = []
+    test_labels: dict[str, list[str]] = {}
     try:
         with limit_threads(common.threads), progress_bars() as tasks:
             for reading in dict.fromkeys(readings):
                 data = _load(reading, common, tasks, probing.SplitterByPlace)[0]
                 data = replace(data, name=reading.data)
                 _describe(data)
+                test_labels[data.name] = data.classes[data.y_test].astype(str).tolist()
                 for remark in probing.remarks(data, protocol):
                     say(remark)
                 for line in probing.probe(data, protocol, tasks):
@@ -141,6 +143,8 @@ def probe(readings: Sequence[Reading], shots: str | None, draws: int, common: Co
         if lines:
             show(replace(probing.comparison(lines), title="The results so far"), stderr=True)
         raise
+    for remark in probing.on_different_tests(test_labels):
+        say(remark)
     if not common.json:
         return show(probing.comparison(lines))
     results = {

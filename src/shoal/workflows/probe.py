@@ -17,7 +17,7 @@ from shoal.estimators import KNNClassifier, Model
 from shoal.progress import Progress, Tasks, no_tasks, part_of
 from shoal.report.scores import Scores
 from shoal.report.tables import Table
-from shoal.text import settings_text
+from shoal.text import listing, settings_text
 from shoal.tuning.grid import configured
 from shoal.tuning.sharing import preprocessed
 from shoal.workflows import recipes
@@ -132,6 +132,18 @@ def remarks(data: Dataset, protocol: Protocol) -> list[str]:
         f"Classes with fewer than {shots:,} training rows, which give all they have: {short:,}."
         for shots in protocol.shots
         if (short := np.sum(counts < shots))
+    ]
+
+
+def on_different_tests(test_labels: dict[str, list[str]]) -> list[str]:
+    """A remark if some file's test labels are not those of the first file, row for row."""
+    first, *others = test_labels
+    differing = [name for name in others if test_labels[name] != test_labels[first]]
+    if not differing:
+        return []
+    return [
+        f"The test labels of {listing(differing)} differ from those of {first}, "
+        "so the accuracies may not be of the same inputs."
     ]
 
 
