@@ -90,6 +90,12 @@ def test_a_sweeps_winner_knows_unknown_photos_too(backbone, tmp_path):
     assert winner.predictor().unknown([photo((200, 200, 30))]).tolist() == [True]
 
 
+def test_the_report_names_the_backbone_and_the_size_that_it_saw(shoal, backbone):
+    write_photos(Path("photos"), **LARGE)
+    run(shoal, "--model", "knn", "--size", 112)
+    assert f"{default_backbone.NAME}, at 112 x 112 pixels" in Path("run/report.html").read_text()
+
+
 def test_only_a_few_large_photos_are_decoded_at_a_time(shoal, backbone, monkeypatch):
     counts, decode = [], photos.decode_together
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from shoal.data.dataset import Dataset
 from shoal.data.survey import class_counts
+from shoal.features.base import ImageStep
+from shoal.features.pretrained import FittedPretrained
 from shoal.inputs.photos import Photos
 from shoal.nn.schedules import SCHEDULES
 from shoal.report import advice, sections
@@ -91,8 +93,19 @@ def comparison(run: Run) -> Table:
             columns[">balanced"] = [f"{test.balanced_accuracy:.1%}" for test in tests]
     columns[">time"] = [f"{result.fit_seconds:.1f} s" for result in results]
     shared = [f"{work.capitalize()} took {s:.1f} s more." for work, s in run.shared_seconds.items()]
-    note = " ".join([*_why_saved(run), *_about_the_test(run), *shared])
+    note = " ".join([*_why_saved(run), *_about_the_test(run), *_about_the_backbone(run), *shared])
     return Table(tuple(columns), list(zip(*columns.values(), strict=True)), note, run.best)
+
+
+def _about_the_backbone(run: Run) -> list[str]:
+    """The size in the data's own description is only that of the models on pixels."""
+    for result in run.results:
+        for step in result.model.predictor().steps:
+            for kind in step.kinds if isinstance(step, ImageStep) else ():
+                if isinstance(kind, FittedPretrained):
+                    size = f"{kind.size} x {kind.size} pixels"
+                    return [f"The pretrained features are those of {kind.backbone}, at {size}."]
+    return []
 
 
 def _why_saved(run: Run) -> list[str]:
