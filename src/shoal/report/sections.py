@@ -1,6 +1,7 @@
 """Parts of a page that several reports share."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from shoal.data.rows import Rows
 from shoal.features.base import ImageStep
 from shoal.features.pca import FittedPCA
 from shoal.features.scaling import Scaler
+from shoal.inputs.photos import Photos, decode_together
 from shoal.predict.classifiers import FittedNet
 from shoal.predict.predictor import Predictor
 from shoal.predict.steps import find
@@ -20,6 +22,7 @@ from shoal.report.tables import Column, Table
 from shoal.text import settings_text, shortened
 
 MOST_TRIALS, MOST_CLASSES, MOST_CONFUSED, MOST_MISTAKES, MOST_TILES = 30, 100, 20, 15, 50
+PHOTO_SIDE = 96  # pixels, at which a large photo is shown
 
 Trials = Sequence[Mapping[str, Any]]
 
@@ -187,6 +190,16 @@ def mistakes_table(scores: Scores, scored: Rows) -> Table:
     return Table(("worst mistakes", "true", "predicted"), rows)
 
 
+def _to_show(rows: Rows, which: np.ndarray) -> np.ndarray:
+    """Large photos are decoded anew, since a thumbnail is too coarse to judge a label by."""
+    if not isinstance(photos := rows.source, Photos) or not photos.large:
+        return rows.inputs(which)
+    sharper = replace(photos.format, size=(PHOTO_SIDE, PHOTO_SIDE))
+    # A photo that has gone since is left black, so that the run is still saved.
+    pixels, _ = decode_together([photos.files[i] for i in rows.index[which]], sharper)
+    return pixels.reshape(-1, *sharper.shape)
+
+
 def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
     """Per-class results, the confusion matrix and the worst mistakes."""
     shown, matrix = scores.confusion(MOST_CONFUSED)
@@ -211,7 +224,7 @@ def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
             "after the arrow, the prediction. Wrong labels often show up here."
         )
         found.append(
-            Picture("Worst mistakes", pictures.image_tiles(rows.inputs(worst), titles), reading)
+            Picture("Worst mistakes", pictures.image_tiles(_to_show(rows, worst), titles), reading)
         )
     if len(worst) and (rows.ids or len(rows) < len(rows.source) or not images):
         tables.append(mistakes_table(scores, rows))
