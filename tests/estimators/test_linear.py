@@ -81,6 +81,18 @@ def test_a_few_far_rows_do_not_stop_it_short(scaling):
     assert ours.history_["loss"][-1] == pytest.approx(expected, rel=1e-3)
 
 
+def test_many_classes_that_are_fitted_one_by_one_waste_few_passes(monkeypatch):
+    passes, evaluate = [], linear_problem.LinearProblem.evaluate
+    monkeypatch.setattr(
+        linear_problem.LinearProblem, "evaluate", lambda *a: passes.append(1) or evaluate(*a)
+    )
+    rng = np.random.default_rng(0)
+    y = rng.integers(100, size=1600)
+    X = 0.6 * rng.standard_normal((100, 192))[y] + rng.standard_normal((1600, 192))
+    LinearClassifier(scaling="global").fit(X * np.arange(1, 193) ** -0.5, y)
+    assert len(passes) < 90
+
+
 def test_rows_too_wide_for_all_their_axes_converge_too(monkeypatch):
     monkeypatch.setattr(linear_problem, "ALL_AXES_UP_TO", 10)
     monkeypatch.setattr(linear_problem, "LEADING_AXES", 10)

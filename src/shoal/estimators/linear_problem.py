@@ -22,6 +22,7 @@ BLOCK_VALUES, LEAST_BLOCK, MOST_BLOCK = 2**19, 512, 2**14  # a block meets both 
 KEPT_BYTES = 2**28  # of scaled rows; more are scaled anew in each pass
 ALL_AXES_UP_TO, LEADING_AXES, AXES_ROWS = 1024, 256, 8192
 MANY_CLASSES, SMALL_PRODUCT, LEAST_PIECE = 100, 10**6, 32  # in multiplications, and rows
+BRAKE = 0.1  # of the weights' penalty, or at most of the curvature at the start
 FAR = 5  # times the median row's length
 
 RowLosses = Callable[[Array, Array], tuple[Array, Array]]
@@ -136,10 +137,14 @@ class Spread:
     def precondition(
         self, gradient: np.ndarray, curvature: np.ndarray, penalty: np.ndarray
     ) -> np.ndarray:
-        c, reg = curvature + np.float32(1e-4 * curvature.mean() + 1e-12), penalty[0]
+        # A class whose rows are all fitted has hardly any curvature, but regains it within a step.
+        # So each class's is blended with the mean, and the unpenalised bias gets a brake.
+        c, reg = (curvature + curvature.mean()) / 2 + np.float32(1e-12), penalty[0]
+        variance = float(self.variances.sum()) / len(self.axes) + self.rest
+        brake = BRAKE * min(float(reg) / variance, 1 / len(c))
         dw, db = gradient[:, :-1], gradient[:, -1:]
         along = dw @ self.axes
         step = (along / (c * self.variances + reg)) @ self.axes.T
         if self.axes.shape[1] < len(self.axes):
             step += (dw - along @ self.axes.T) / (c * self.rest + reg)
-        return np.hstack([step, db / c])
+        return np.hstack([step, db / (c + brake)])
