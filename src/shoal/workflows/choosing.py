@@ -15,7 +15,7 @@ from shoal.workflows.recipes import Recipe
 
 MOST_EXTENSIONS = 4
 SWEEP_SHARE = 0.8  # of what is left of the progress bar, since another sweep may follow
-LUCK = 1.5  # standard errors, which the best of a few equally good settings gains by chance
+LUCK = 2.0  # standard errors, which the best of a few equally good settings gains by chance
 
 Trials = list[dict[str, Any]]
 
