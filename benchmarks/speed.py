@@ -25,7 +25,8 @@ from benchmarks.peers import faiss_search, numpy_search, torch_run
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier, Sweep
 from shoal.course import Solver, TwoLayerNet
 from shoal.workflows.parts import Search
-from shoal.workflows.recipes import Problem, ladder
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import ladder
 from shoal.workflows.train import train
 
 COURSE = {

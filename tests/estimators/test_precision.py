@@ -37,7 +37,7 @@ def test_auto_means_bytes_for_a_large_layer_on_pixels(shift):
 
 
 def test_auto_means_floats_where_the_cpu_is_no_faster_with_bytes(monkeypatch):
-    monkeypatch.setattr("shoal.estimators.nets.bytes_are_faster", lambda: False)
+    monkeypatch.setattr("shoal.estimators.gradient.bytes_are_faster", lambda: False)
     auto, floats = (NetClassifier(64, epochs=1, precision=p) for p in ("auto", "float32"))
     assert_array_equal(weights(auto), weights(floats))
 

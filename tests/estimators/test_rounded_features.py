@@ -24,7 +24,7 @@ TRAIN, VAL = ROWS.subset(slice(0, 300)), ROWS.subset(slice(300, 400))
 @pytest.fixture(autouse=True)
 def small_data_is_rounded_on_any_cpu(monkeypatch):
     monkeypatch.setattr("shoal.estimators.preprocessing.ROUNDED_ROWS", 100)
-    for module in ("features.patches", "features.pca", "estimators.nets"):
+    for module in ("features.patches", "features.pca", "estimators.gradient"):
         monkeypatch.setattr(f"shoal.{module}.bytes_are_faster", lambda: True)
 
 

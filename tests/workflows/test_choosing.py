@@ -18,7 +18,8 @@ from shoal.estimators.scoring import Verdicts
 from shoal.inputs.spec import InputSpec
 from shoal.nn.temperature import fit_temperature
 from shoal.workflows.parts import Search
-from shoal.workflows.recipes import Problem, ladder
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import ladder
 from shoal.workflows.train import train
 
 

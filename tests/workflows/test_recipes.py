@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shoal.workflows.parts import Search
-from shoal.workflows.recipes import Problem, ladder
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import ladder
 
 SHAPES = [(1,), (384,), (4, 4, 1), (8, 8, 1), (28, 28, 1), (32, 32, 3), (20, 300, 3), (5, 5, 7)]
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from shoal import load_predictor
-from shoal.workflows.recipes import Problem, ladder
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import ladder
 
 
 @pytest.fixture

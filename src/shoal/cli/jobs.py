@@ -35,8 +35,9 @@ from shoal.workflows.embedding import are_real_photos
 from shoal.workflows.folder import RunFolder
 from shoal.workflows.parts import Search
 from shoal.workflows.predict import options_for
+from shoal.workflows.problem import Problem
 from shoal.workflows.provenance import provenance
-from shoal.workflows.recipes import Problem, Recipe, ladder, ladder_on_embeddings
+from shoal.workflows.recipes import Recipe, ladder, ladder_on_embeddings
 from shoal.workflows.results import Run
 from shoal.workflows.tune import cluster, own_recipe, parse_grid, run_name
 

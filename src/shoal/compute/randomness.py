@@ -23,3 +23,13 @@ def generator(seed: int, purpose: str, step: int = 0) -> "np.random.Generator":
 def sample(count: int, most: int, seed: int) -> np.ndarray:
     """At most `most` of range(count), drawn at random and sorted, so memory is read in order."""
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
+
+
+def turns_by_class(labels: np.ndarray, rng: "np.random.Generator") -> tuple[np.ndarray, np.ndarray]:
+    """The rows in a random order and, for each of those, how many of its class come before it."""
+    shuffled = rng.permutation(len(labels))
+    by_class = np.argsort(labels[shuffled], kind="stable")
+    in_order = labels[shuffled[by_class]]
+    turns = np.empty(len(labels), np.intp)
+    turns[by_class] = np.arange(len(labels)) - np.searchsorted(in_order, in_order)
+    return shuffled, turns

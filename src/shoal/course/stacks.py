@@ -9,7 +9,7 @@ import numpy as np
 from shoal.course.arrays import as_floats
 from shoal.course.optim import Config, UpdateRule
 from shoal.estimators import Model
-from shoal.estimators.nets import GradientClassifier
+from shoal.estimators.gradient import GradientClassifier
 from shoal.features.scaling import Scaler
 from shoal.inputs.spec import InputSpec
 from shoal.nn.batches import Draw

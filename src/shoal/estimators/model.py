@@ -14,7 +14,7 @@ from shoal.data.rows import Rows
 from shoal.estimators.base import Classifier
 from shoal.estimators.features import ImageFeatures
 from shoal.estimators.front import PredictingEstimator, margins
-from shoal.estimators.nets import GradientClassifier
+from shoal.estimators.gradient import GradientClassifier
 from shoal.estimators.pca import PCA
 from shoal.estimators.preprocessing import Preprocessing, Rounding
 from shoal.features.base import ImageStep

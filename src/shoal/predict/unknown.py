@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shoal.compute.blocks import row_blocks
-from shoal.compute.randomness import generator, sample
+from shoal.compute.randomness import generator, sample, turns_by_class
 from shoal.compute.threads import map_threads
 from shoal.data.rows import Rows
 from shoal.data.units import is_table
@@ -125,12 +125,8 @@ def _are_embeddings(rows: Rows) -> bool:
 
 def _from_every_class(labels: np.ndarray, most: int) -> np.ndarray:
     """A random row of each class, then a second of each, and so on, until there are `most`."""
-    shuffled = generator(0, "unknown").permutation(len(labels))
-    by_class = np.argsort(labels[shuffled], kind="stable")
-    in_order = labels[shuffled[by_class]]
-    turn = np.empty(len(labels), np.intp)
-    turn[by_class] = np.arange(len(labels)) - np.searchsorted(in_order, in_order)
-    return np.sort(shuffled[np.argsort(turn, kind="stable")[:most]])
+    shuffled, turns = turns_by_class(labels, generator(0, "unknown"))
+    return np.sort(shuffled[np.argsort(turns, kind="stable")[:most]])
 
 
 def _distinct(rows: Rows, which: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from sklearn.base import clone
 
 from shoal.data.rows import Rows
 from shoal.estimators import Model, Pretrained
-from shoal.estimators.nets import GradientClassifier
+from shoal.estimators.gradient import GradientClassifier
 from shoal.features.backbones import FIRST_TOKEN
 from shoal.features.base import Descriptor
 from shoal.features.pretrained import learn_pretrained

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.compute.randomness import generator
+from shoal.compute.randomness import generator, turns_by_class
 from shoal.data.copies import with_copies
 from shoal.data.dataset import Dataset
 from shoal.data.digests import mixed
@@ -24,7 +24,9 @@ from shoal.workflows import recipes
 from shoal.workflows.choosing import choose
 from shoal.workflows.evaluate import score
 from shoal.workflows.parts import Parts, Search
-from shoal.workflows.recipes import Problem, Recipe
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import Recipe
+from shoal.workflows.train import check_classes
 
 MODELS = ("knn", "softmax")
 KS, USUAL_K, TEMPERATURE = (10, 20, 100, 200), 20, 0.07  # DINO's
@@ -100,8 +102,7 @@ def parse_shots(text: str | None) -> list[int]:
 def probe(data: Dataset, protocol: Protocol, tasks: Tasks = no_tasks) -> Iterator[Probed]:
     """Test rows are only scored. A draw is tuned on its own rows, and on no others."""
     rows = data.rows["train"]
-    if len(np.unique(rows.labels)) < 2:
-        raise ValueError(f"{data.name} has one class to train on; a classifier needs two or more")
+    check_classes(data)
     for shots in (*protocol.shots, None):
         drawn = [data]
         if shots:
@@ -120,10 +121,8 @@ def probe(data: Dataset, protocol: Protocol, tasks: Tasks = no_tasks) -> Iterato
 
 def few(labels: np.ndarray, shots: int, seed: int, draw: int) -> np.ndarray:
     """The places of `shots` random rows of each class. A draw's fewer shots are among its more."""
-    shuffled = generator(seed, "shots", draw).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    turn = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    return np.sort(by_class[turn < shots])
+    shuffled, turns = turns_by_class(labels, generator(seed, "shots", draw))
+    return np.sort(shuffled[turns < shots])
 
 
 def remarks(data: Dataset, protocol: Protocol) -> list[str]:

@@ -28,7 +28,8 @@ from shoal.workflows.choosing import Trials, choose
 from shoal.workflows.embedding import Embedded
 from shoal.workflows.evaluate import score
 from shoal.workflows.parts import Parts, Search
-from shoal.workflows.recipes import Problem, Recipe, flip_probe
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import Recipe, flip_probe
 from shoal.workflows.results import Result, Run, preferred, tied_for_best
 
 PROBE_ROWS, TRAIN_ACCURACY_ROWS = 4000, 1000

@@ -10,7 +10,8 @@ from scipy import stats
 
 from shoal.estimators import PCA
 from shoal.text import install_extra
-from shoal.workflows.recipes import Problem, Recipe, plain
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import Recipe, plain
 
 WORDS = {"true": True, "false": False, "none": None}
 DISTRIBUTIONS = {

@@ -15,7 +15,8 @@ from shoal.estimators import PCA, Model, NetClassifier
 from shoal.features.scaling import moments
 from shoal.progress import Tasks
 from shoal.workflows.parts import Search
-from shoal.workflows.recipes import Problem, Recipe
+from shoal.workflows.problem import Problem
+from shoal.workflows.recipes import Recipe
 from shoal.workflows.results import Result, Run
 from shoal.workflows.train import train
 
