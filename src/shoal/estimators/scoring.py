@@ -52,7 +52,7 @@ class Verdicts:
         If the scores leave classes out, `own_columns` has that of each row's label, or −1.
         """
         wanted = rows.labels if own_columns is None else own_columns
-        stride = len(rows) * len(rows.classes) // SAMPLED_SCORES + 1
+        stride = sample_stride(rows)
         columns = len(rows.classes) if kind == "probability" else 0
         right, logs, sampled, whole, done = [], [], [], [], 0
         for scores in blocks:
@@ -96,6 +96,11 @@ class Verdicts:
         """
         gaps = (other.merit.astype(float) - self.merit) * self.weights
         return float(gaps.sum() / np.linalg.norm(gaps)) if gaps.sum() > 0 else 0.0
+
+
+def sample_stride(rows: Rows) -> int:
+    """Their `Verdicts` keep the scores of rows[::stride]."""
+    return len(rows) * len(rows.classes) // SAMPLED_SCORES + 1
 
 
 def _reported(scores: np.ndarray, kind: str) -> np.ndarray:
