@@ -1,15 +1,21 @@
 """A report as plain parts, and the one template that makes a self-contained page of them."""
 
 import base64
-from collections.abc import Sequence
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shoal import __version__
 from shoal.report.canvas import Canvas
+from shoal.report.cards import Card
+from shoal.report.confusions import Confusions
 from shoal.report.tables import Table
+from shoal.report.thumbnails import thumbnails
 from shoal.text import inert
 
 
@@ -26,23 +32,80 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Advice:
+    text: str
+    command: Sequence[object] = ()  # that acts on it, as words without quotes
+
+    @property
+    def command_line(self) -> str:
+        return " ".join(_shell_word(str(word)) for word in self.command)
+
+
+class Stat(NamedTuple):
+    """A headline number, under the verdict."""
+
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     text: Sequence[str] = ()
     tables: Sequence[Table] = ()
-    advice: Sequence[str] = ()
+    advice: Sequence[Advice] = ()
     pictures: Sequence[Picture] = field(default_factory=list)
+    warnings: Sequence[str] = ()
+    confusions: Confusions | None = None
+    cards: Sequence[Card] = ()
+    folded: Sequence["Section"] = ()  # each shows only its title until it is opened
+
+    def all_cards(self) -> Iterator[Card]:
+        yield from self.cards
+        for panel in self.confusions.panels if self.confusions else ():
+            yield from panel.cards
+        for section in self.folded:
+            yield from section.all_cards()
 
 
-def render(title: str, lead: str, sections: Sequence[Section]) -> str:
-    """The page as HTML. Every value is escaped, and nothing is loaded from elsewhere."""
+def render(
+    title: str,
+    lead: str,
+    sections: Sequence[Section],
+    verdict: str = "",
+    stats: Sequence[Stat] = (),
+) -> str:
+    """The page as HTML. Every value is escaped, no script runs, and nothing else is loaded.
+
+    The more cards there are, the smaller their pictures become. Up to 300 still look good.
+    """
     templates = Environment(
-        loader=PackageLoader("shoal.report", "."),
+        loader=PackageLoader("shoal.report", "templates"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=inert,
+        finalize=_shown,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = templates.get_template("page.html")
-    return page.render(title=title, lead=lead, sections=sections, version=__version__)
+    return templates.get_template("page.html").render(
+        title=title,
+        lead=lead,
+        verdict=verdict,
+        stats=stats,
+        sections=sections,
+        thumbnails=thumbnails([card for section in sections for card in section.all_cards()]),
+        version=__version__,
+    )
+
+
+def _shown(value: object) -> str:
+    """What the template's own macros give is markup already."""
+    return value if isinstance(value, str) and hasattr(value, "__html__") else inert(value)
+
+
+def _shell_word(word: str) -> str:
+    """The page spells control characters out, so such a word needs the shell's own escapes."""
+    if inert(word) == word:
+        return shlex.quote(word)
+    escaped = re.sub(rb"[^\w ./-]", lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(word))
+    return f"$'{escaped.decode()}'"

@@ -117,6 +117,18 @@ class Scores:
         groups = self.truth, self.predicted, self.truth[self.predicted == self.truth]
         return np.array([np.bincount(group, minlength=len(self.classes)) for group in groups])
 
+    @property
+    def mistakes(self) -> int:
+        return int(np.sum(self.predicted != self.truth))
+
+    def commonest_pairs(self, with_right: bool = False) -> np.ndarray:
+        """(P, 3): a true class, the class that it was taken for, and how often."""
+        kept = with_right | (self.predicted != self.truth)
+        size = len(self.classes)
+        codes = self.truth[kept].astype(np.int64) * size + self.predicted[kept]
+        codes, counts = np.unique(codes, return_counts=True)
+        return np.column_stack([*np.divmod(codes, size), counts])[np.argsort(-counts, stable=True)]
+
     def worst_mistakes(self, count: int) -> np.ndarray:
         wrong = np.flatnonzero(self.predicted != self.truth)
         return wrong[np.argsort(-self.deficit[wrong], kind="stable")[:count]]

@@ -212,7 +212,7 @@ def model_section(result: Result, score: str, curves: bool) -> Section:
     settings = settings_text({k: v for k, v in result.params.items() if k != "features"})
     text = [f"Settings: {settings or 'the defaults'}.{described}"]
     text += _why_not_the_best_score(result, score)
-    return Section(result.label, text, advice=diagnosis(result, score), pictures=pictures)
+    return Section(result.label, text, warnings=diagnosis(result, score), pictures=pictures)
 
 
 def run_page(run: Run) -> str:
@@ -222,7 +222,7 @@ def run_page(run: Run) -> str:
     if len(run.results) == 1 and len(best.trials) > 1:
         tables.append(sections.trials_table(best.trials, score))
     text = _on_rare_classes(data, run.search)
-    parts = [Section("Results", text, tables=tables, advice=[*data.notes, *hints(run)])]
+    parts = [Section("Results", text, tables=tables, warnings=[*data.notes, *hints(run)])]
     if best.tested:
         title = f"The saved model, {best.label}, on test data"
         parts.append(sections.mistakes_section(title, best.tested, data.rows["test"]))
@@ -248,5 +248,5 @@ def evaluation_page(found: Evaluation, model: Path) -> str:
     section = sections.mistakes_section("Results", scores, found.rows)
     lead = f"The model {model}, on {len(scores.truth):,} rows."
     return render(
-        f"shoal: {data.name}", lead, [replace(section, text=data.understood, advice=data.notes)]
+        f"shoal: {data.name}", lead, [replace(section, text=data.understood, warnings=data.notes)]
     )
