@@ -13,7 +13,6 @@ from PIL import Image
 from shoal import KNNClassifier, Model, Pretrained, Sweep, load_data, load_model
 from shoal.features import default_backbone, hub
 from shoal.inputs import photos
-from shoal.report import pictures
 
 LARGE = {"size": (70, 90)}
 
@@ -94,25 +93,9 @@ def test_a_sweeps_winner_knows_unknown_photos_too(backbone, tmp_path):
 def test_the_report_names_the_backbone_and_the_size_that_it_saw(shoal, backbone):
     write_photos(Path("photos"), **LARGE)
     run(shoal, "--model", "knn", "--size", 112)
-    assert f"{default_backbone.NAME}, at 112 x 112 pixels" in Path("run/report.html").read_text()
-
-
-def test_the_report_shows_a_mistaken_photo_sharper_than_a_thumbnail(shoal, monkeypatch):
-    shown, draw = [], pictures.image_tiles
-
-    def recording(images, titles):
-        shown.append(images)
-        return draw(images, titles)
-
-    monkeypatch.setattr(pictures, "image_tiles", recording)
-    write_photos(Path("photos/train"), **LARGE)
-    write_photos(Path("photos/test"), count=1, **LARGE)
-    mislabelled = photo(COLOURS["blue"], 99, **LARGE)
-    mislabelled.save("photos/test/red/wrong.png")
-    run(shoal, "--model", "knn", "--features", "pixels")
-    [[tile]] = shown
-    assert tile.shape == (96, 96, 3)
-    assert_allclose(tile.mean(axis=(0, 1)), np.mean(mislabelled, axis=(0, 1)), atol=2)
+    page = Path("run/report.html").read_text("utf-8")
+    assert f"{default_backbone.NAME}, at 112 x 112 pixels" in page
+    assert ("32 x 32 x 3" in page, "nearest training photos" in page) == (False, True)
 
 
 def test_only_a_few_large_photos_are_decoded_at_a_time(shoal, backbone, monkeypatch):

@@ -44,7 +44,8 @@ def test_a_table_of_noise_gets_misses_and_no_talk_of_images(shoal):
     missed = sum(check["passed"] is False for check in checks)
     assert (status, out.count("MISSED"), page.count("MISSED")) == (0, missed, missed)
     assert f"Missed: {missed}" in messages
-    assert (" image" in page, " pixel" in page) == (False, False)
+    body = page.partition("<body>")[2]
+    assert (" image" in body, " pixel" in body) == (False, False)
 
 
 @pytest.mark.parametrize(

@@ -27,12 +27,13 @@ from shoal.report.tables import Table
 from shoal.tuning import first_release
 from shoal.tuning.log import LogRefusedError, written_by_first_release
 from shoal.workflows import evaluate as evaluating
-from shoal.workflows import outputs, reporting
+from shoal.workflows import outputs, pages, reporting
 from shoal.workflows import probe as probing
 from shoal.workflows import train as training
 from shoal.workflows.choosing import Interrupted
-from shoal.workflows.embedding import are_real_photos
+from shoal.workflows.embedding import Embedded, are_real_photos
 from shoal.workflows.folder import RunFolder
+from shoal.workflows.next_steps import READING, Command
 from shoal.workflows.parts import Search
 from shoal.workflows.predict import options_for
 from shoal.workflows.problem import Problem
@@ -63,7 +64,10 @@ def train(
             say(line)
         folder.claim(data.name)
         run = training.train(data, recipes, search, tasks, embedded)
-        results = _save_run(run, folder)
+        own = {"model": models, "effort": None if effort == "standard" else effort, "score": score}
+        results = _save_run(
+            run, folder, _typed("train", reading, common, folder.path, own), embedded
+        )
     _finish_run(run, results, [], folder, common)
 
 
@@ -91,8 +95,9 @@ def tune(
             scored = [] if search.score == "accuracy" else [search.score]
             name = run_name(data.name, reading, model, axes, search, *reading.ignore, *scored)
             folder.claim(name)
+            embedded = None
             if features == "pretrained":  # fills the cache, where there is a bar to watch
-                photos.embedded(data, reading, problem.pretrained, tasks)
+                embedded = photos.embedded(data, reading, problem.pretrained, tasks)
             if (log := folder.log()).exists():
                 say(f"Resuming from {log}")
             try:
@@ -109,7 +114,9 @@ def tune(
                 say("That log is of another sweep, so this one starts afresh.")
                 log = folder.log(afresh=True)
                 run = training.train(data, [recipe], replace(search, log=log), tasks)
-            results = _save_run(run, folder)
+            own = {"model": model, "grid": axes, **_search_options(search)}
+            command = _typed("tune", reading, common, folder.path, own)
+            results = _save_run(run, folder, command, embedded)
     except Interrupted as stop:
         if stop.trials:
             table = sections.trials_table(stop.trials, search.score)
@@ -166,7 +173,8 @@ def evaluate(path: Path, reading: Reading, common: Common) -> None:
         found = evaluating.evaluate(predictor, reading.data, options)
         folder.claim(f"{found.data.name}-evaluate")
         results = found.as_json()
-        folder.save(None, reporting.evaluation_page(found, path), results)
+        page = pages.evaluation_page(found, _typed("evaluate", reading, common, path, {}))
+        folder.save(None, page, results)
     for line in (*found.data.understood, *found.data.notes):
         say(line)
     _finish(folder, results, reporting.evaluation_tables(found), common)
@@ -240,7 +248,7 @@ def _as_asked(options: Options, reading: Reading, tasks: Tasks) -> Options:
 
 
 def _describe(data: Dataset) -> None:
-    for line in (repr(data), *data.understood, *class_counts(data), *data.notes):
+    for line in (reporting.summary(data), *data.understood, *class_counts(data), *data.notes):
         say(line)
 
 
@@ -256,9 +264,27 @@ def _resumed_from_release(
     return run
 
 
-def _save_run(run: Run, folder: RunFolder) -> dict[str, Any]:
+def _typed(
+    name: str, reading: Reading, common: Common, model: Path, own: dict[str, Any]
+) -> Command:
+    """The user's command, without --out, for the report's advice."""
+    options = {option: getattr(reading, option) for option in READING}
+    device = None if common.device == "cpu" else common.device
+    shared = {"seed": common.seed, "device": device, "threads": common.threads}
+    return Command(name, reading.data, options | own | shared, model)
+
+
+def _search_options(search: Search) -> dict[str, Any]:
+    options = {name: getattr(search, name) for name in ("draws", "contiguous", "halving")}
+    score = None if search.score == "accuracy" else search.score
+    return options | {"cv": search.folds, "score": score}
+
+
+def _save_run(
+    run: Run, folder: RunFolder, command: Command, embedded: Embedded | None
+) -> dict[str, Any]:
     results = run.as_json()
-    folder.save(run.results[run.best].model, reporting.run_page(run), results)
+    folder.save(run.results[run.best].model, pages.run_page(run, command, embedded), results)
     return results
 
 

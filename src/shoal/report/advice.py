@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ STRAIGHT = 0.6  # the second half's fall in loss, relative to the first's, in a 
 NO_GAP, WIDE_GAP = 0.02, 0.12  # between training and validation accuracy
 LOWEST = {"n_neighbors": 1, "reg": 0, "dropout": 0, "label_smoothing": 0, "shift": 0, "whiten": 0}
 HIGHEST = {"lr_decay": 1, "whiten": 1}
+SHARES = "dropout", "label_smoothing", "lr_decay", "whiten", "momentum", "crop"
+RATES = "reg", "learning_rate", "weight_scale", "temperature", "mixup"  # even if written as 1 or 10
 RATE_TOO_LOW = (
     "The learning rate looks too low: the loss had not begun to level off. "
     "Raise learning_rate, or train for more epochs."
@@ -54,12 +56,24 @@ def on_gap(
     return []
 
 
+class Edge(NamedTuple):
+    """A setting whose best value is the first or last tried."""
+
+    name: str
+    sentence: str
+    further: list[Any]  # that value, and some beyond it
+
+
 def on_grid(trials: Sequence[Mapping[str, Any]], extended: bool = False) -> list[str]:
-    """Name each setting whose best value is the first or last tried. `trials` are best first.
+    return [edge.sentence for edge in edges(trials, extended)]
+
+
+def edges(trials: Sequence[Mapping[str, Any]], extended: bool = False) -> list[Edge]:
+    """`trials` are best first.
 
     An `extended` grid is shoal's own, which went on past its edges as far as it could.
     """
-    advice, winner = [], trials[0]
+    found, winner = [], trials[0]
     finished = [trial for trial in trials if trial["trained"] == 1]
     as_good = [trial for trial in finished if trial["val_score"] >= winner["val_score"]]
     for name, best in winner["params"].items():
@@ -72,11 +86,26 @@ def on_grid(trials: Sequence[Mapping[str, Any]], extended: bool = False) -> list
         how = ", which shoal tune can try" if extended else ""
         for end, limits, word in ((min, LOWEST, "lower"), (max, HIGHEST, "higher")):
             if own == end(size for size in sizes if size is not None) and own != limits.get(short):
-                advice.append(
+                sentence = (
                     f"The best {name}, {setting_text(best)}, is {edge}: "
                     f"a {word} value may do better{how}."
                 )
-    return advice
+                further = [
+                    _beyond(short, best, steps if end is max else -steps) for steps in range(3)
+                ]
+                found.append(Edge(name, sentence, list(dict.fromkeys(further))))
+    return found
+
+
+def _beyond(name: str, value: Any, steps: int) -> Any:
+    """Counts double at each step, shares halve their way to 0 or 1, and the rest triple."""
+    if isinstance(value, tuple | list):
+        return tuple(_beyond(name, width, steps) for width in value)
+    if name in SHARES:
+        return value * 2**steps if steps <= 0 else 1 - (1 - value) / 2**steps
+    if isinstance(value, int) and name not in RATES:
+        return max(round(value * 2**steps), LOWEST.get(name, 1)) if value else max(steps, 0)
+    return value * 3**steps
 
 
 def magnitude(value: Any) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 from shoal.report.cards import Card, label_text
 from shoal.report.scores import Scores
 
-MOST_CLASSES = 26  # in a matrix; with more, the worst confusions are listed instead
+MOST_CLASSES, MOST_CELLS = 26, 300  # of a matrix; with more, the worst confusions are listed
 MOST_PAIRS = 20  # in that list
 MOST_CARDS = 200  # behind all the counts; in a fuller matrix, each still has one
 MOST_IN_A_PANEL, MOST_RIGHT = 12, 3
@@ -43,8 +43,9 @@ def confusions(scores: Scores, cards_of: Callable[[np.ndarray], Sequence[Card]])
     """`cards_of` makes a card for each of some scored rows, and is called once."""
     sizes, taken, _ = scores.counts
     present = np.flatnonzero(sizes + taken)
-    as_matrix = len(present) <= MOST_CLASSES
-    members = _rows_by_pair(scores, as_matrix)
+    pairs = scores.commonest_pairs(with_right=True)
+    as_matrix = len(present) <= MOST_CLASSES and len(pairs) <= MOST_CELLS
+    members = _rows_by_pair(scores, pairs if as_matrix else scores.commonest_pairs()[:MOST_PAIRS])
     most = _most_in_each([len(rows) for rows in members.values()])
     shown = {
         (a, b): rows[: min(most, MOST_RIGHT) if a == b else most]
@@ -60,31 +61,27 @@ def confusions(scores: Scores, cards_of: Callable[[np.ndarray], Sequence[Card]])
         return Panel(title, note, [cards[row] for row in rows.tolist()])
 
     title = "The worst mistakes" if len(worst) else "There are no mistakes"
-    panels, cells = [panel(title, worst, scores.mistakes, "the most confident")], {}
+    panels, cells = [panel(title, worst, scores.mistakes, "the worst")], {}
     for (a, b), rows in members.items():
         true, predicted = label_text(scores.classes[a]), label_text(scores.classes[b])
         row, column = np.searchsorted(present, [a, b]).tolist()
         share = len(rows) / sizes[a]
         cells[row, column] = Cell(true, predicted, len(rows), share, a == b, len(panels))
         title = f"{true}, rightly predicted" if a == b else f"{true} taken for {predicted}"
-        order = "the least confident" if a == b else "the most confident"
+        order = "the least confident" if a == b else "the worst"
         panels.append(panel(title, shown[a, b], len(rows), order))
     classes = [label_text(name) for name in scores.classes[present]] if as_matrix else []
     return Confusions(classes, cells, panels)
 
 
-def _rows_by_pair(scores: Scores, every_pair: bool) -> dict[tuple[int, int], np.ndarray]:
-    """For each true and predicted class, or the commonest mistakes: the most telling row first."""
-    pairs = scores.commonest_pairs(with_right=every_pair)
+def _rows_by_pair(scores: Scores, pairs: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
+    """For each of the `pairs` of a true and a predicted class: the most telling row first."""
     confidence = 0 if scores.confidence is None else scores.confidence
     order = np.argsort(
         np.where(scores.predicted == scores.truth, confidence, -scores.deficit), kind="stable"
     )
     truth, predicted = scores.truth[order], scores.predicted[order]
-    return {
-        (a, b): order[(truth == a) & (predicted == b)]
-        for a, b, _ in (pairs if every_pair else pairs[:MOST_PAIRS]).tolist()
-    }
+    return {(a, b): order[(truth == a) & (predicted == b)] for a, b, _ in pairs.tolist()}
 
 
 def _most_in_each(counts: list[int]) -> int:

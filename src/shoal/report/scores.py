@@ -121,6 +121,15 @@ class Scores:
     def mistakes(self) -> int:
         return int(np.sum(self.predicted != self.truth))
 
+    def beats_largest_class(self, balanced: bool) -> bool:
+        """Whether the model does better than always naming it, by more than the noise."""
+        if not balanced:
+            return interval(self.accuracy, len(self.truth))[0] > self.majority_share
+        rows = self.counts[0][self.counts[0] > 0]
+        # A mean of recalls is about as noisy as an accuracy on so many rows.
+        count = round(len(rows) ** 2 / np.sum(1 / rows))
+        return interval(self.balanced_accuracy, count)[0] > 1 / len(rows)
+
     def commonest_pairs(self, with_right: bool = False) -> np.ndarray:
         """(P, 3): a true class, the class that it was taken for, and how often."""
         kept = with_right | (self.predicted != self.truth)

@@ -1,7 +1,6 @@
 """Parts of a page that several reports share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,18 @@ from shoal.data.rows import Rows
 from shoal.features.base import ImageStep
 from shoal.features.pca import FittedPCA
 from shoal.features.scaling import Scaler
-from shoal.inputs.photos import Photos, decode_together
 from shoal.predict.classifiers import FittedNet
 from shoal.predict.predictor import Predictor
 from shoal.predict.steps import find
 from shoal.report import charts, pictures
 from shoal.report.advice import magnitude
-from shoal.report.page import Picture, Section
+from shoal.report.cards import label_text
+from shoal.report.page import Picture
 from shoal.report.scores import SCORE_NAMES, Scores, as_shown, interval_text, score_text
 from shoal.report.tables import Column, Table
 from shoal.text import settings_text, shortened
 
-MOST_TRIALS, MOST_CLASSES, MOST_CONFUSED, MOST_MISTAKES, MOST_TILES = 30, 100, 20, 15, 50
-PHOTO_SIDE = 96  # pixels, at which a large photo is shown
+MOST_TRIALS, MOST_CLASSES, MOST_CONFUSED, MOST_MISTAKES, MOST_TILES = 30, 100, 10, 15, 50
 
 Trials = Sequence[Mapping[str, Any]]
 
@@ -171,12 +169,15 @@ def class_table(scores: Scores) -> Table:
             :MOST_CLASSES
         ]
         note += f" These are the {len(classes)} classes with the lowest recall."
-    rows = [(c["class"], c["rows"], percent(c["recall"]), percent(c["precision"])) for c in classes]
+    rows = [
+        (label_text(c["class"]), c["rows"], percent(c["recall"]), percent(c["precision"]))
+        for c in classes
+    ]
     return Table(("class", ">rows", ">recall", ">precision"), rows, note)
 
 
 def confusion_table(scores: Scores) -> Table:
-    shown, matrix = scores.confusion(MOST_CONFUSED // 2)
+    shown, matrix = scores.confusion(MOST_CONFUSED)
     names = [shortened(str(name), 7) for name in scores.classes[shown]]
     rows = [(name, *counts) for name, counts in zip(scores.classes[shown], matrix, strict=True)]
     return Table(("true \\ predicted", *(Column(name, numeric=True) for name in names)), rows)
@@ -188,44 +189,3 @@ def mistakes_table(scores: Scores, scored: Rows) -> Table:
         for i in scores.worst_mistakes(MOST_MISTAKES)
     ]
     return Table(("worst mistakes", "true", "predicted"), rows)
-
-
-def _to_show(rows: Rows, which: np.ndarray) -> np.ndarray:
-    """Large photos are decoded anew, since a thumbnail is too coarse to judge a label by."""
-    if not isinstance(photos := rows.source, Photos) or not photos.large:
-        return rows.inputs(which)
-    sharper = replace(photos.format, size=(PHOTO_SIDE, PHOTO_SIDE))
-    # A photo that has gone since is left black, so that the run is still saved.
-    pixels, _ = decode_together([photos.files[i] for i in rows.index[which]], sharper)
-    return pixels.reshape(-1, *sharper.shape)
-
-
-def mistakes_section(title: str, scores: Scores, rows: Rows) -> Section:
-    """Per-class results, the confusion matrix and the worst mistakes."""
-    shown, matrix = scores.confusion(MOST_CONFUSED)
-    reading = (
-        "How often each true class (a row) was given each label (a column). "
-        "Everything off the diagonal is a mistake."
-    )
-    if len(shown) < len(scores.classes):
-        reading += f" Only the {len(shown)} classes with most mistakes are shown."
-    figure = charts.confusion_matrix(matrix, scores.classes[shown].tolist())
-    found = [Picture("Confusion matrix", figure, reading)]
-    tables = [summary_table(scores), *threshold_tables(scores), class_table(scores)]
-    worst = scores.worst_mistakes(MOST_MISTAKES)
-    images = len(rows.spec.shape) in (2, 3)
-    if len(worst) and images:
-        titles = [
-            (scores.classes[scores.truth[i]], f"→ {scores.classes[scores.predicted[i]]}")
-            for i in worst
-        ]
-        reading = (
-            "The images that the model got wrong most confidently, each with its true class and, "
-            "after the arrow, the prediction. Wrong labels often show up here."
-        )
-        found.append(
-            Picture("Worst mistakes", pictures.image_tiles(_to_show(rows, worst), titles), reading)
-        )
-    if len(worst) and (rows.ids or len(rows) < len(rows.source) or not images):
-        tables.append(mistakes_table(scores, rows))
-    return Section(title, tables=tables, pictures=found)

@@ -19,6 +19,7 @@ from shoal.text import listing
 from shoal.workflows.provenance import provenance
 
 MOST_CONFUSED, MOST_MISTAKES = 1000, 100  # in JSON
+TRAINED_ON_ALL = "The model was trained on all of these rows."
 
 
 def score(predictor: Predictor, rows: Rows, progress: Progress = silent) -> Scores:
@@ -44,6 +45,7 @@ def score(predictor: Predictor, rows: Rows, progress: Progress = silent) -> Scor
 class Evaluation:
     data: Dataset  # its training part holds the rows that were scored
     scores: Scores
+    trained_on_all: bool = False
 
     @property
     def rows(self) -> Rows:
@@ -79,7 +81,7 @@ def evaluate(predictor: Predictor, source: str, options: Options) -> Evaluation:
     if len(data.rows) > 1:
         notes.insert(0, f"Scoring the {part} split.")
     scored = replace(data, rows={"train": rows}, notes=(*data.notes, *notes))
-    return Evaluation(scored, score(predictor, rows))
+    return Evaluation(scored, score(predictor, rows), TRAINED_ON_ALL in notes)
 
 
 def _not_trained_on(predictor: Predictor, rows: Rows) -> tuple[Rows, list[str]]:
@@ -90,7 +92,7 @@ def _not_trained_on(predictor: Predictor, rows: Rows) -> tuple[Rows, list[str]]:
         rows = rows.hashed()
     seen = predictor.seen.among(rows)
     if seen.all():
-        return rows, ["The model was trained on all of these rows."]
+        return rows, [TRAINED_ON_ALL]
     if seen.any():
         note = f"Training saw {seen.sum():,} of these rows, so only the held-out others count."
         return rows.subset(np.flatnonzero(~seen)), [note]

@@ -1,19 +1,16 @@
-"""A run or an evaluation, as tables and as a page."""
+"""A run or an evaluation, in sentences and tables for the terminal and the page."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from shoal.data.dataset import Dataset
-from shoal.data.survey import class_counts
 from shoal.features.base import ImageStep
 from shoal.features.pretrained import FittedPretrained
 from shoal.inputs.photos import Photos
 from shoal.nn.schedules import SCHEDULES
 from shoal.report import advice, sections
-from shoal.report.page import Section, render
 from shoal.report.scores import SCORE_NAMES, interval_text, score_text
 from shoal.report.tables import Table
 from shoal.text import settings_text
@@ -23,6 +20,18 @@ from shoal.workflows.recipes import Recipe
 from shoal.workflows.results import Result, Run
 
 POOR = 0.85  # validation accuracy on photos
+
+
+def summary(data: Dataset) -> str:
+    """Real photos have no one size: a backbone sees more of them than the other features do."""
+    if not _are_large_photos(data):
+        return repr(data)
+    sizes = ", ".join(f"{len(rows):,} {part}" for part, rows in data.rows.items())
+    return f"{data.name}: {sizes} photos, in {len(data.classes):,} classes"
+
+
+def _are_large_photos(data: Dataset) -> bool:
+    return isinstance(source := data.rows["train"].source, Photos) and source.large
 
 
 def plan(
@@ -42,11 +51,11 @@ def plan(
             f"With {len(data.rows['val']):,} rows in val, a model keeps its usual setting "
             "unless another is clearly better."
         )
-    lines += _on_rare_classes(data, search)
+    lines += on_rare_classes(data, search)
     return lines if asked else lines + _left_out(search, recipes)
 
 
-def _on_rare_classes(data: Dataset, search: Search) -> list[str]:
+def on_rare_classes(data: Dataset, search: Search) -> list[str]:
     rows = data.rows["train"]
     if search.score != "balanced" and not is_unbalanced(rows):
         return []
@@ -93,12 +102,20 @@ def comparison(run: Run) -> Table:
             columns[">balanced"] = [f"{test.balanced_accuracy:.1%}" for test in tests]
     columns[">time"] = [f"{result.fit_seconds:.1f} s" for result in results]
     shared = [f"{work.capitalize()} took {s:.1f} s more." for work, s in run.shared_seconds.items()]
-    note = " ".join([*_why_saved(run), *_about_the_test(run), *_about_the_backbone(run), *shared])
+    note = " ".join([*_why_saved(run), *_about_the_test(run), *_about_sizes(run), *shared])
     return Table(tuple(columns), list(zip(*columns.values(), strict=True)), note, run.best)
 
 
+def _about_sizes(run: Run) -> list[str]:
+    sentences = _about_the_backbone(run)
+    if _are_large_photos(run.data) and any(r.recipe.features != "pretrained" for r in run.results):
+        which = "The other features" if sentences else "The features"
+        height, width, _ = run.data.spec.shape
+        sentences.append(f"{which} are those of the photos at {height} x {width} pixels.")
+    return sentences
+
+
 def _about_the_backbone(run: Run) -> list[str]:
-    """The size in the data's own description is only that of the models on pixels."""
     for result in run.results:
         for step in result.model.predictor().steps:
             for kind in step.kinds if isinstance(step, ImageStep) else ():
@@ -168,7 +185,7 @@ def _on_training(result: Result, score: str) -> list[str]:
         return []
     net = result.model.classifier
     loss, schedule = result.history["loss"], SCHEDULES[net.schedule_in_use]
-    if _took_steps(result) and advice.rate_looks_low(loss, schedule):
+    if took_steps(result) and advice.rate_looks_low(loss, schedule):
         return [advice.RATE_TOO_LOW]
     if score == "balanced":
         measure, train, val = (
@@ -183,13 +200,13 @@ def _on_training(result: Result, score: str) -> list[str]:
     return advice.on_gap(train, val, measure, linear=not net.hidden, tuned=tuned)
 
 
-def _took_steps(result: Result) -> bool:
+def took_steps(result: Result) -> bool:
     """On batches. L-BFGS has no rate, and its curve says nothing, since it ends at the optimum."""
     model = result.model
     return bool(result.history) and model.classifier.trains_in_batches(model.preprocessing.jitters)
 
 
-def _why_not_the_best_score(result: Result, score: str) -> list[str]:
+def why_not_the_best_score(result: Result, score: str) -> list[str]:
     finished = [trial for trial in result.trials if trial["trained"] == 1]
     best = max(finished, key=lambda trial: trial["val_score"], default=None)
     if best is None or best["val_score"] <= result.val_score:
@@ -202,35 +219,6 @@ def _why_not_the_best_score(result: Result, score: str) -> list[str]:
     ]
 
 
-def model_section(result: Result, score: str, curves: bool) -> Section:
-    label = result.recipe.model
-    pictures = sections.grid_pictures(result.trials, label, score) if result.trials else []
-    pictures += sections.curve_pictures(result.history, label) if curves else []
-    pictures += sections.weight_pictures(result.model.predictor(), label)
-    kinds = result.model.kinds
-    described = f" Features: {', '.join(map(repr, kinds))}." if kinds else ""
-    settings = settings_text({k: v for k, v in result.params.items() if k != "features"})
-    text = [f"Settings: {settings or 'the defaults'}.{described}"]
-    text += _why_not_the_best_score(result, score)
-    return Section(result.label, text, warnings=diagnosis(result, score), pictures=pictures)
-
-
-def run_page(run: Run) -> str:
-    best, data, score = run.results[run.best], run.data, run.search.score
-    charted = max(filter(_took_steps, run.results), key=lambda r: r.val_score or 0, default=None)
-    tables = [comparison(run)]
-    if len(run.results) == 1 and len(best.trials) > 1:
-        tables.append(sections.trials_table(best.trials, score))
-    text = _on_rare_classes(data, run.search)
-    parts = [Section("Results", text, tables=tables, warnings=[*data.notes, *hints(run)])]
-    if best.tested:
-        title = f"The saved model, {best.label}, on test data"
-        parts.append(sections.mistakes_section(title, best.tested, data.rows["test"]))
-    parts += [model_section(result, score, curves=result is charted) for result in run.results]
-    parts.append(Section("The data", [*data.understood, *class_counts(data)]))
-    return render(f"shoal: {data.name}", f"{data!r}. Seed {run.search.seed}.", parts)
-
-
 def evaluation_tables(found: Evaluation) -> list[Table]:
     scores = found.scores
     mistakes = sections.mistakes_table(scores, found.rows)
@@ -241,12 +229,3 @@ def evaluation_tables(found: Evaluation) -> list[Table]:
         sections.confusion_table(scores),
         *([mistakes] if mistakes.rows else []),
     ]
-
-
-def evaluation_page(found: Evaluation, model: Path) -> str:
-    data, scores = found.data, found.scores
-    section = sections.mistakes_section("Results", scores, found.rows)
-    lead = f"The model {model}, on {len(scores.truth):,} rows."
-    return render(
-        f"shoal: {data.name}", lead, [replace(section, text=data.understood, warnings=data.notes)]
-    )

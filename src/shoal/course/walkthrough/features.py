@@ -14,7 +14,8 @@ from shoal.course.data import course_features
 from shoal.course.walkthrough.findings import Accuracies, gain_text, table
 from shoal.course.walkthrough.lesson import BATCH, Lesson, accuracies
 from shoal.estimators import LinearClassifier, Model, NetClassifier
-from shoal.report import sections
+from shoal.report.confusions import MOST_IN_A_PANEL
+from shoal.report.mistakes import prediction_cards
 from shoal.report.page import Section
 from shoal.workflows.train import TRAIN_ACCURACY_ROWS
 
@@ -98,9 +99,12 @@ def features(lesson: Lesson) -> Section | None:
         "away, or steady the values against noise and lighting; the table shows which of them "
         "matter on this data.",
     ]
-    mistakes = sections.mistakes_section("", result.test, lesson.data.rows["test"]).pictures[1:]
+    worst = result.test.worst_mistakes(MOST_IN_A_PANEL)
+    cards = prediction_cards(result.test, lesson.data.rows["test"], worst)
+    if cards:
+        text.append("The cards show the most confident mistakes on the last row's features.")
     tables = [steps, table(rows, "Two classifiers on the last row's features")]
-    return Section("Image features", text, tables, pictures=mistakes)
+    return Section("Image features", text, tables, cards=cards)
 
 
 def _simpler_versions(lesson: Lesson, net: NetClassifier) -> dict[str, Accuracies]:

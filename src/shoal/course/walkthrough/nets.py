@@ -13,6 +13,7 @@ from shoal.course.walkthrough.linear import gradient_row
 from shoal.estimators import Model
 from shoal.nn.gradcheck import check_gradient
 from shoal.report import sections
+from shoal.report.mistakes import mistakes_section
 from shoal.report.page import Section
 from shoal.report.tables import Table
 from shoal.text import setting_text
@@ -84,7 +85,7 @@ def grid(lesson: Lesson) -> Section:
     rows = lesson.accuracy_rows("The best of 27 nets", result, on_cifar=0.48)
     pictures = sections.grid_pictures(result.trials, "The 27 nets")
     pictures += sections.weight_pictures(result.model.predictor(), "The best net")
-    pictures += sections.mistakes_section("", result.test, lesson.data.rows["test"]).pictures
+    confusions = mistakes_section(result.test, lesson.data.rows["test"]).confusions
     hidden, rate, reg = (setting_text(result.trials[0]["params"][name]) for name in axes)
     text = [
         "Three widths, three learning rates and three strengths of regularisation make 27 nets. "
@@ -94,7 +95,9 @@ def grid(lesson: Lesson) -> Section:
         "less regularisation let a net fit more, which helps only until it starts to memorise.",
     ]
     tables = [table(rows), _one_setting_at_a_time(result.trials, axes)]
-    return Section("The two-layer net: tuning", text, tables, pictures=pictures)
+    return Section(
+        "The two-layer net: tuning", text, tables, pictures=pictures, confusions=confusions
+    )
 
 
 def _one_setting_at_a_time(trials: sections.Trials, axes: dict[str, list[Any]]) -> Table:
