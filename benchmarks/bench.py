@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 import shoal
 from benchmarks import (
     accuracy,
+    auditing,
     commands,
     embedding,
     footprint,
@@ -55,6 +56,7 @@ class Bench:
         self.accuracy()
         self.precision()
         self.unknown()
+        self.auditing()
         if options.write and self.wanted("images"):
             pictures.draw(self.data)
         return self.misses
@@ -188,6 +190,16 @@ class Bench:
             found = unknown.measure(trials(self.folder))
             limit = f"{required:.0%}" if required else ""
             self.publish(key, work, *found.cells, limit, met=found.meets(required))
+
+    def auditing(self) -> None:
+        rounds, peers = self.options.rounds, not self.options.no_peers
+        for key in filter(self.wanted, auditing.WRONG_LABELS):
+            cells, met = auditing.wrong_labels(key, self.folder, rounds, peers)
+            self.publish(key, *cells, met=met)
+        for key in filter(self.wanted, auditing.OTHERS):
+            with tempfile.TemporaryDirectory() as scratch:
+                cells, met = auditing.OTHERS[key](self.folder, Path(scratch))
+            self.publish(key, *cells, met=met)
 
     @cached_property
     def unit(self) -> float:

@@ -22,11 +22,14 @@ if TYPE_CHECKING:
     from shoal.predict.file import load_predictor as load_predictor
     from shoal.predict.predictor import Predictor as Predictor
     from shoal.tuning import Sweep as Sweep
+    from shoal.workflows.audit.findings import Audit as Audit
+    from shoal.workflows.audit.job import audit as audit
 
 __version__ = "0.1.0"
 
 # Importing scikit-learn takes a second, so each name is imported when it is first used.
 _HOMES = {
+    "Audit": "workflows.audit.findings",
     "ColorHistogram": "estimators",
     "Dataset": "data.dataset",
     "HOG": "estimators",
@@ -39,6 +42,7 @@ _HOMES = {
     "Predictor": "predict.predictor",
     "Pretrained": "estimators",
     "Sweep": "tuning",
+    "audit": "workflows.audit.job",
     "check_gradient": "nn.gradcheck",
     "limit_threads": "compute.limits",
     "load_data": "data.load",

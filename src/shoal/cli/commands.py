@@ -152,6 +152,30 @@ def probe(
 
 
 @app.command()
+def audit(
+    data: Data,
+    features: Features = None,
+    backbone: Backbone = None,
+    size: Size = None,
+    label: Label = None,
+    group: Group = None,
+    ignore: Ignore = None,
+    skip_bad: SkipBad = False,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Find likely wrong labels, copies, leaks and outliers. Your files stay as they are."""
+    from shoal.cli import jobs
+
+    reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
+    jobs.audit(reading, Common(out, overwrite, seed, threads, json, device))
+
+
+@app.command()
 def evaluate(
     model: ModelFile,
     data: Data,

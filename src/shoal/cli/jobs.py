@@ -13,7 +13,7 @@ from shoal.cli.terminal import say
 from shoal.compute.devices import check_device, check_room
 from shoal.compute.limits import limit_threads
 from shoal.data.dataset import Dataset
-from shoal.data.load import check_exists, load_with
+from shoal.data.load import check_exists, load_with, read_traced
 from shoal.data.readers.options import Options
 from shoal.data.release_splits import ReleaseSplitter
 from shoal.data.splits import Splitter
@@ -30,6 +30,8 @@ from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, pages, reporting
 from shoal.workflows import probe as probing
 from shoal.workflows import train as training
+from shoal.workflows.audit import page as audit_page
+from shoal.workflows.audit.job import audit_data
 from shoal.workflows.choosing import Interrupted
 from shoal.workflows.embedding import Embedded, are_real_photos
 from shoal.workflows.folder import RunFolder
@@ -165,6 +167,24 @@ def probe(readings: Sequence[Reading], shots: str | None, draws: int, common: Co
     sys.stdout.write(outputs.as_json(results))
 
 
+def audit(reading: Reading, common: Common) -> None:
+    folder = RunFolder(common.out, common.overwrite, "audit")
+    with folder, limit_threads(common.threads), progress_bars() as tasks:
+        data, problem = _load_to_train(reading, common, tasks, splitter=None)
+        _describe(data)
+        embedded = photos.embedded(data, reading, problem.pretrained, tasks)
+        folder.claim(f"{data.name}-audit")
+        found = audit_data(data, reading.features, embedded, common.seed, tasks)
+        table, results = folder.path / outputs.ROWS, found.as_json() | {"seed": common.seed}
+        folder.save(None, audit_page.page(found, table), results, found.as_csv())
+    tables = [audit_page.suspects_table(found)] if len(found.suspects) else []
+    _finish(folder, results, tables, common)
+    for line in (audit_page.verdict(found), *audit_page.warnings(found)):
+        say(line)
+    for advice in audit_page.advice(found, table):
+        say(f"{advice.text} Run: {advice.command_line}" if advice.command else advice.text)
+
+
 def evaluate(path: Path, reading: Reading, common: Common) -> None:
     folder = RunFolder(common.out, common.overwrite, "evaluate")
     predictor = load_predictor(path)
@@ -204,14 +224,18 @@ def _load(
     reading: Reading,
     common: Common,
     tasks: Tasks,
-    splitter: type[Splitter] = Splitter,
+    splitter: type[Splitter] | None = Splitter,
     needs_test: bool = True,
     default_size: int = Options.default_size,
 ) -> tuple[Dataset, Problem]:
+    """Without a `splitter`, the data keeps only the splits that it came with."""
     check_device(common.device)
     check_room("", 0, common.device)  # finds a missing card before any data is read
     options = _as_asked(Options(default_size=default_size), reading, tasks)
-    data = load_with(reading.data, options, splitter(common.seed), needs_test)
+    if splitter is None:
+        data = read_traced(reading.data, options)
+    else:
+        data = load_with(reading.data, options, splitter(common.seed), needs_test)
     problem = Problem.of(data, seed=common.seed)
     return data, replace(problem, device=common.device, pretrained=_backbone(reading, common))
 
@@ -221,13 +245,15 @@ def _backbone(reading: Reading, common: Common) -> Pretrained:
     return Pretrained().set_params(**{name: value for name, value in given.items() if value})
 
 
-def _load_to_train(reading: Reading, common: Common, tasks: Tasks) -> tuple[Dataset, Problem]:
+def _load_to_train(
+    reading: Reading, common: Common, tasks: Tasks, splitter: type[Splitter] | None = Splitter
+) -> tuple[Dataset, Problem]:
     """On real photos a large --size is the backbone's, and the data's own pixels stay few."""
     if reading.size and reading.leaves_features_open:
-        data, problem = _load(replace(reading, size=None), common, tasks, needs_test=False)
+        data, problem = _load(replace(reading, size=None), common, tasks, splitter, False)
         if are_real_photos(data):
             return data, replace(problem, pretrained=_backbone(reading, common))
-    return _load(reading, common, tasks, needs_test=False)
+    return _load(reading, common, tasks, splitter, needs_test=False)
 
 
 def _load_to_tune(

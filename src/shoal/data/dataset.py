@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from shoal.data.labels import distinct_names, numbered, text_array
+from shoal.data.origin import Origin
 from shoal.data.rows import Rows
 from shoal.inputs.spec import InputSpec
 from shoal.lazy import lazy
@@ -30,6 +31,7 @@ class Dataset:
     understood: tuple[str, ...] = ()  # where the labels and the splits came from
     label: str | None = None  # the column or array of labels, if one was chosen
     split_by_shoal: bool = False  # whether the source had no test split
+    origin: Origin | None = None  # if it was read for an audit, or from an audit's table
 
     @classmethod
     def of(cls, name: str, classes: np.ndarray, parts: Mapping[str, Labelled]) -> Self:
@@ -70,6 +72,13 @@ class Dataset:
 
     def with_groups(self, groups: np.ndarray | None) -> Self:
         return self.with_rows(train=replace(self.rows["train"], groups=groups))
+
+    def like_train(self, part: str) -> Rows:
+        """A part's rows, once they are known to be on the training rows' scale."""
+        try:
+            return Rows.accepted(self.rows[part], self.spec)
+        except ValueError as error:
+            raise ValueError(f"{self.name}, {part} split: {error}") from error
 
     @property
     def spec(self) -> InputSpec:

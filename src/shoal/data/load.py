@@ -10,8 +10,10 @@ import numpy as np
 
 from shoal.checks import check_count
 from shoal.data.dataset import PARTS, Dataset, check_size, from_labels
+from shoal.data.origin import Origin
 from shoal.data.readers import array_files, arrays, idx, table
 from shoal.data.readers.cifar import find_cifar, read_cifar
+from shoal.data.readers.corrections import corrections_among, is_corrections, read_corrected
 from shoal.data.readers.downloads import SOURCES, download
 from shoal.data.readers.folders import is_photo, read_folder
 from shoal.data.readers.names import are_shards, children, files_under, part_in_path, part_named
@@ -20,7 +22,7 @@ from shoal.data.readers.photos import in_format_of_training
 from shoal.data.readers.tables import read_tables
 from shoal.data.rows import Rows
 from shoal.data.splits import Splitter, too_few_to_test
-from shoal.data.survey import surveyed
+from shoal.data.survey import check_labels, check_values, surveyed
 from shoal.inputs.photos import resized
 from shoal.progress import Tasks, no_tasks
 from shoal.text import listing
@@ -75,6 +77,20 @@ def load_with(
 
 def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
     """The data with only the splits that it came with."""
+    return _resized(_read_source(source, options), options)
+
+
+def read_traced(source: str | os.PathLike[str], options: Options) -> Dataset:
+    """The same, checked, and with its `origin`."""
+    data, path = _read_source(source, options), Path(source).expanduser()
+    check_values(data)
+    check_labels(data)
+    where = str(source) if source in NAMES and not _holds_data(path) else str(path.resolve())
+    origin = data.origin or Origin.of(where, options, data.rows)
+    return _resized(replace(data, origin=origin), options)
+
+
+def _read_source(source: str | os.PathLike[str], options: Options) -> Dataset:
     check_exists(source)
     path = Path(source).expanduser()
     if source == "digits" and not _holds_data(path):
@@ -94,7 +110,7 @@ def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
         raise ValueError(f"--group names a column or an array, and {data.name} has none")
     if options.label is not None and data.label is None:
         raise ValueError(f"--label names a column or an array, and {data.name} has none")
-    return _resized(data, options)
+    return data
 
 
 def _holds_data(path: Path) -> bool:
@@ -111,9 +127,26 @@ def check_exists(source: str | os.PathLike[str]) -> None:
 
 
 def _read_path(path: Path, options: Options) -> Dataset:
+    if path.is_dir() and (corrected := _read_corrected_folder(path, options)):
+        return corrected
     if cifar := find_cifar(path):
         return read_cifar(cifar)
     return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+
+
+def _read_corrected_folder(folder: Path, options: Options) -> Dataset | None:
+    """An audit's table that lies in the folder itself labels its data, or is that of its run."""
+    files = [file for file in children(folder) if file.name not in options.ignore]
+    found = corrections_among(files) if options.corrections else []
+    if len(found) > 1:
+        raise ValueError(
+            f"{folder} holds several tables of an audit, {listing([f.name for f in found])}; "
+            "give the one to use"
+        )
+    if not found:
+        return None
+    own = None if len(files) == 1 or (folder / "results.json").exists() else folder
+    return read_corrected(table.open_table(found[0]), options, _read_source, NAMES, own)
 
 
 def _read_file(path: Path, options: Options) -> Dataset:
@@ -131,7 +164,11 @@ def _read_file(path: Path, options: Options) -> Dataset:
     if suffix in array_files.SUFFIXES:
         return arrays.read_arrays(path.stem, [(path, None)], options)
     if suffix in table.SUFFIXES:
-        return read_tables(path.stem, [(path, "train")], options)
+        if not is_corrections(opened := table.open_table(path)):
+            return read_tables(path.stem, [(path, "train")], options, opened)
+        if not options.corrections:
+            raise ValueError(f"the column source names {path}, an audit's table; name the data")
+        return read_corrected(opened, options, _read_source, NAMES)
     if suffix in ARCHIVES:
         raise ValueError(f"{path} is an archive; unpack it, and give what it holds")
     raise ValueError(f"{path} is not a kind of data that shoal knows; {TAKES}")
@@ -147,6 +184,10 @@ def _read_folder(folder: Path, options: Options) -> Dataset:
     start = len(str(folder / "x")) - 1 if folder.parts else 2
     files = {path[start:].replace(os.sep, "/"): path for path in files_under(folder)}
     files, options, left_out = _without_ignored(files, options)
+    if of_audits := set(corrections_among(files.values())):
+        passed = [name for name, path in files.items() if Path(path) in of_audits]
+        files = {name: path for name, path in files.items() if name not in passed}
+        left_out.append(f"Passed over {listing(passed)}; to use an audit's table, give it as DATA.")
     return _read_files(folder, files, options).saying(*left_out)
 
 

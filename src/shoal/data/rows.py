@@ -181,6 +181,16 @@ class Rows:
         return int(index[0]) if len(index) <= 2 or (index[1:] > index[:-1]).all() else None
 
 
+def joined(parts: Sequence[Rows]) -> Rows:
+    """The rows of all in turn, with their labels. Nothing is copied if they share a source."""
+    first, labels = parts[0], np.concatenate([rows.labels for rows in parts])
+    if all(rows.source is first.source for rows in parts):
+        index = np.concatenate([rows.index for rows in parts])
+        return Rows(first.source, first.spec, index, labels, first.classes, ids=first.ids)
+    source = np.concatenate([rows.stored() for rows in parts])
+    return Rows(source, first.spec, np.arange(len(source)), labels, first.classes)
+
+
 def fingerprint(arrays: Iterable[np.ndarray | Rows]) -> str:
     """A digest that changes with any value, shape or type."""
     digest = hashlib.sha256()

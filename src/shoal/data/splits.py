@@ -43,6 +43,7 @@ class Splitter:
     def with_test_held_out(self, data: Dataset) -> Dataset:
         train, test = self.hold_out(data.rows["train"], TEST_SHARE)
         data = replace(data.with_rows(train=train.with_own_spec(), test=test), split_by_shoal=True)
+        data = replace(data, origin=None)  # its positions are those of the parts as they were
         whole = "groups" if train.groups is not None else "copies"
         return data.saying(
             f"Splits: shoal held out a fifth of each class for testing, keeping {whole} together."

@@ -41,7 +41,7 @@ def surveyed(data: Dataset, tasks: Tasks = no_tasks) -> Dataset:
         if extra := data.classes[np.setdiff1d(rows.labels, data.y_train)].tolist():
             note = f"{part} has classes that train lacks, which will be missed: {listing(extra)}."
             data = replace(data, notes=(*data.notes, note))
-    _check_labels(data)
+    check_labels(data)
     hashed, equal, near = find_copies(list(data.rows.values()), part_of(progress, 0.5, 1))
     copies, left_apart = copy_groups(data.y_train, equal, near)
     hashed[0] = replace(hashed[0], copies=copies)
@@ -57,7 +57,7 @@ def surveyed(data: Dataset, tasks: Tasks = no_tasks) -> Dataset:
     return replace(data, notes=(*data.notes, *notes))
 
 
-def _check_labels(data: Dataset) -> None:
+def check_labels(data: Dataset) -> None:
     """Labels that hardly repeat may be one example of each class, or else the wrong column."""
     classes = len(data.classes)
     labelled = sum(map(len, data.rows.values()))  # one example of each class may recur in test
@@ -115,6 +115,11 @@ def class_counts(data: Dataset) -> list[str]:
         spread = f"; from {np.min(counts):,} to {np.max(counts):,}" if len(each) > 20 else ""
         lines.append(f"Rows per class in {part}: {listing(each, 20)}{spread}.")
     return lines
+
+
+def row_names(data: Dataset) -> list[str]:
+    """Of all the parts in turn."""
+    return [_name(data, part, row) for part, rows in data.rows.items() for row in range(len(rows))]
 
 
 def _name(data: Dataset, part: str, row: int) -> str:

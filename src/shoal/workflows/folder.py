@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from shoal.estimators import Model, save_model
 from shoal.files import partial_files, write_atomically
 from shoal.workflows import outputs
-from shoal.workflows.outputs import LOG, MODEL, NEW_LOG, REPORT, RESULTS
+from shoal.workflows.outputs import LOG, MODEL, NEW_LOG, REPORT, RESULTS, ROWS
 from shoal.workflows.swap import Writer, recover, swap_files
 
 LOCK = ".shoal.lock"
@@ -33,7 +33,7 @@ class RunFolder:
         self,
         out: Path | None,
         overwrite: bool,
-        command: Literal["train", "tune", "evaluate", "course"],
+        command: Literal["train", "tune", "evaluate", "course", "audit"],
     ) -> None:
         self.out, self.command = out, command
         self.overwrite = overwrite and out is not None
@@ -80,11 +80,16 @@ class RunFolder:
             self._held.callback(self._delete_log_without_scores, self._log)
         return self._log
 
-    def save(self, model: Model | None, page: str, results: dict[str, Any]) -> None:
+    def save(
+        self, model: Model | None, page: str, results: dict[str, Any], rows: bytes | None = None
+    ) -> None:
         """Put this run in place of any earlier one. results.json marks it as finished."""
         files: dict[str, Writer] = {}
         if model is not None:
             files[MODEL] = lambda path: save_model(model, path)
+        if rows is not None:
+            files[ROWS] = partial(write_atomically, content=rows)
+            results = results | {"rows_sha256": outputs.digest(rows)}
         files[REPORT] = partial(write_atomically, content=page.encode())
         files[RESULTS] = partial(write_atomically, content=outputs.as_json(results).encode())
         names = list(files)
@@ -92,8 +97,8 @@ class RunFolder:
             files[LOG] = partial(_copy, self._log)
             for state in outputs.state_files(self._log):
                 files[str(outputs.states_folder(Path(LOG)) / state.name)] = partial(_copy, state)
-        self._check(self.path)  # again, since the lock holds back only other runs
-        earlier = [str(file.relative_to(self.path)) for file in outputs.run_files(self.path)]
+        replaced = self._check(self.path)  # again, since the lock holds back only other runs
+        earlier = [str(file.relative_to(self.path)) for file in replaced]
         swap_files(self.path, earlier, files, marker=RESULTS)
         self.saved = names
 
@@ -107,12 +112,16 @@ class RunFolder:
             stack.callback(_remove_litter, path)
             self.path, self._held = path, stack.pop_all()
 
-    def _check(self, path: Path) -> None:
+    def _check(self, path: Path) -> list[Path]:
+        """The files that this run would replace. Only an audit replaces a rows.csv."""
         earlier = outputs.run_files(path)
-        if self.command == "evaluate" and path / MODEL in earlier:
+        if self.command == "audit":
+            earlier += outputs.unedited_rows(path)
+        if self.command in ("evaluate", "audit") and path / MODEL in earlier:
+            job = "evaluation" if self.command == "evaluate" else "audit"
             raise FileExistsError(
-                f"{path / MODEL} would be lost if an evaluation replaced its run; "
-                f"choose another --out, such as {path / 'evaluation'}"
+                f"{path / MODEL} would be lost if an {job} replaced its run; "
+                f"choose another --out, such as {path / job}"
             )
         resuming = self.command == "tune" and _is_unfinished_sweep(path)
         if earlier and not self.overwrite and not resuming:
@@ -120,6 +129,7 @@ class RunFolder:
                 f"{path} holds an earlier run ({earlier[0].name}); "
                 "choose another --out, or add --overwrite"
             )
+        return earlier
 
     def _may_be_abandoned(self, path: Path) -> bool:
         """A run began there and has not finished. Only its lock can tell whether it still runs."""
@@ -194,7 +204,7 @@ def _delete_log(log: Path) -> None:
 
 def _remove_litter(path: Path) -> None:
     """Half-written files of killed runs, and folders of states that have become empty."""
-    for name in (MODEL, REPORT, RESULTS, LOG, NEW_LOG):
+    for name in (MODEL, REPORT, RESULTS, ROWS, LOG, NEW_LOG):
         for file in partial_files(path, name):
             file.unlink()
     for states in (outputs.states_folder(path / name) for name in (LOG, NEW_LOG)):

@@ -1,5 +1,6 @@
 """The files of a run: their names, and how to tell them from a user's files of the same names."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from shoal.predict.file import NAME_IN_RUN
 
 MODEL, RESULTS, REPORT, LOG = NAME_IN_RUN, "results.json", "report.html", "trials.jsonl"
+ROWS = "rows.csv"  # of an audit, for the user to edit
 NEW_LOG = f"{LOG}.new"  # of a sweep that will replace the earlier run when it finishes
 
 
@@ -49,6 +51,24 @@ def run_files(folder: Path) -> list[Path]:
         if not ours:
             raise _not_ours(path)
     return found
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def unedited_rows(folder: Path) -> list[Path]:
+    """The rows.csv that an audit would replace. One that is not as an audit left it is refused."""
+    path, results = folder / ROWS, folder / RESULTS
+    if not (path.exists() or path.is_symlink()):
+        return []
+    written = json.loads(results.read_bytes()).get("rows_sha256") if results.exists() else None
+    if path.is_symlink() or not path.is_file() or written != digest(path.read_bytes()):
+        raise FileExistsError(
+            f"{path} has been edited, or is not this folder's audit's, so it will not be replaced; "
+            "move it, or choose another --out"
+        )
+    return [path]
 
 
 def _not_ours(path: Path) -> FileExistsError:

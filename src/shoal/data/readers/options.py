@@ -25,6 +25,7 @@ class Options:
     trained_label: str | None = None  # and its column of labels
     text_labels: bool = False  # and whether its classes are text, even if they look like numbers
     labelled: bool = True  # whether every row needs a label
+    corrections: bool = True  # whether an audit's rows.csv is heeded
 
     def label_among(self, names: Collection[str]) -> str | None:
         """The label column that was asked for, or else the model's own if it is there."""

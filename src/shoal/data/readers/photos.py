@@ -85,6 +85,12 @@ def in_format_of_training(data: Dataset, options: Options) -> Dataset:
     return _grey_if_training_is(data)
 
 
+def in_format(rows: Rows, to: PhotoFormat) -> Rows:
+    """The same photos, to be decoded anew."""
+    source = Photos(rows.source.files, to)
+    return replace(rows, source=source, spec=_spec_of(source))
+
+
 def _in_format_of(files: Sequence[Photo], training: Sequence[Photo], options: Options) -> Photos:
     """Photos keep their size if the `training` ones seem to share a small one."""
     small, seen = 2 * options.default_size, []

@@ -45,9 +45,11 @@ def named_blocks(table: Table, roles: Roles, skip_bad: bool) -> Iterator[tuple[l
             yield block.text[roles.name], block
 
 
-def read_tables(name: str, files: Sequence[tuple[Path, str]], options: Options) -> Dataset:
-    """From each file and the split that it holds, those of train first."""
-    first = open_table(files[0][0])
+def read_tables(
+    name: str, files: Sequence[tuple[Path, str]], options: Options, first: Table | None = None
+) -> Dataset:
+    """From each file and the split that it holds, those of train first, which may be open."""
+    first = first or open_table(files[0][0])
     options.check_ignored(first.header)
     roles = roles_in(first, options)
     if roles.label is None:

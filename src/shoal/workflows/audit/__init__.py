@@ -1,0 +1,1 @@
+"""`shoal audit`: wrong labels, copies, leaks, outliers and blanks. `job.py` has the steps."""
