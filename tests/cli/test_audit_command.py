@@ -122,6 +122,25 @@ def test_arrays_round_trip_through_two_audits(kind, shoal, audited):
     assert np.array_equal(data.X_train.reshape(-1, 6, 6), X[train])
 
 
+@pytest.mark.parametrize("kind", ["label table", "parquet"])
+def test_photos_with_labels_in_a_table_round_trip(kind, shoal, audited):
+    files = sorted(write_photos(Path("all"), count=4).rglob("*.png"))
+    frame = pd.DataFrame({"label": [file.parent.name for file in files]})
+    if kind == "parquet":
+        frame["image"] = [{"bytes": file.read_bytes(), "path": None} for file in files]
+        frame.to_parquet(source := "photos.parquet")
+    else:
+        (source := Path("flat")).mkdir()
+        frame["file"] = [f.rename(source / f"p{i}.png").name for i, f in enumerate(files)]
+        frame.to_csv(source / "labels.csv", index=False)
+    audited(source)
+    rows = lines()
+    rows[1]["label"] = "red"
+    data, whole = read_data(save(rows[1:]), Options()), read_data(source, Options())
+    assert labels(data)["train"] == ["red", *frame["label"][2:]]
+    assert np.array_equal(data.X_train, whole.X_train[1:])
+
+
 def test_an_edited_table_is_never_replaced(shoal, table, audited):
     again = "t.csv", "--label", "kind", "--overwrite"
     audited(*again)

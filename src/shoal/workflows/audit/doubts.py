@@ -32,7 +32,6 @@ CLEARLY = 4  # standard deviations above a pair's even share of the mistakes
 class Doubts(NamedTuple):
     doubt: np.ndarray  # (N,)
     predicted: np.ndarray  # (N,) the class that the features speak for
-    probability: np.ndarray  # (N,) of that class, by the features alone
     judged: np.ndarray  # (C,) whether a class has enough rows; if not, no doubt is worth a look
 
 
@@ -48,7 +47,7 @@ def doubts(
     separate = np.bincount(np.unique(first_related * count + labels) % count, minlength=count)
     judged = (np.bincount(labels, minlength=count) >= LEAST_ROWS) & (separate >= LEAST_SEPARATE)
     if judged.sum() < 2:
-        return Doubts(np.zeros(len(rows)), labels, np.ones(len(rows)), np.zeros(count, bool))
+        return Doubts(np.zeros(len(rows)), labels, np.zeros(count, bool))
     fold_of, counted = dealt_folds(labels, first_related, seed), judged[labels]
     found, trusted = held_out_candidates(rows, fold_of, ~counted, progress)
     may_vote = trusted[neighbors.indices] & (
@@ -60,9 +59,8 @@ def doubts(
     doubt = posterior[:, 1:].sum(axis=1)
     # A doubted row is told the likeliest other class, even where its own leads by a little.
     best = np.where(doubt > WORTH_A_LOOK, posterior[:, 1:].argmax(1) + 1, by_features.argmax(1))
-    each = np.arange(len(rows)), best
     doubt = np.where(counted, doubt, doubt * WORTH_A_LOOK)
-    return Doubts(doubt, found.classes[each], by_features[each], judged)
+    return Doubts(doubt, found.classes[np.arange(len(rows)), best], judged)
 
 
 def _votes(

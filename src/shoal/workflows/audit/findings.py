@@ -33,7 +33,6 @@ class Audit:
     split: np.ndarray
     doubt: np.ndarray  # the probability that the label is wrong
     predicted: np.ndarray  # the class that the features speak for
-    probability: np.ndarray  # of that class
     first_copy: np.ndarray  # the first row that it is a copy of, or else itself
     distance: np.ndarray  # from its fifth neighbour
     is_outlier: np.ndarray

@@ -90,7 +90,6 @@ def audit_data(
         np.repeat(list(data.rows), list(map(len, parts)))[order],
         found.doubt[order],
         data.classes[found.predicted[order]],
-        found.probability[order],
         first_equal(first_copy[order]),
         distance[order],
         oddities.are_outliers(distance, vectors.metric)[order],

@@ -86,6 +86,11 @@ def advice(found: Audit, table: Path) -> list[Advice]:
         )
     if counts["leaks"]:
         steps.append("For each leak, delete the copy in the earlier split, usually train.")
+    if counts["copies"] and found.features in ("pretrained", "embeddings"):
+        steps.append(
+            "Keep one row of each group of copies. When shoal holds rows out, it does not keep "
+            "together those copies that only embeddings show, such as crops and mirror images."
+        )
     if counts["outliers"] or counts["blanks"]:
         steps.append("Delete the rows of outliers and blanks that belong to no class.")
     found_advice = list(map(Advice, steps))
@@ -119,7 +124,7 @@ def page(found: Audit, table: Path) -> str:
         *_groups(
             found,
             "Other copies" if notable else "Copies",
-            "These do little harm: they only count more than once in training.",
+            "These count more than once in training, and in any score.",
             [group for group in found.copies if group[0] not in notable],
         ),
         *_outliers(found),
