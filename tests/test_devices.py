@@ -39,6 +39,8 @@ MODELS = [
     Model(NetClassifier((32, 16), batch_norm=True, mixup=0.4, **SMOOTH), flip=True),
     Model(NetClassifier(32, **SMOOTH), pca=PCA(20), flip=True, shift=1, crop=0.3),
     Model(NetClassifier(32, **SMOOTH), features=Patches(8, size=3, cells=2), flip=True),
+    Model(NetClassifier((8, 8), windows=(1, 3), batch_norm=True, batch_size=128, **SMOOTH)),
+    Model(NetClassifier(8, windows=2, **SMOOTH), features=Patches(16, size=3, cells=3)),
 ]
 
 

@@ -17,6 +17,7 @@ import shoal
 from shoal.compute.divide import IdleThreads, in_halves, thread_pool
 from shoal.compute.int8 import MOST_TERMS, byte_product, encode, transposed
 from shoal.compute.products import product
+from shoal.compute.rounded import rounded_matmul
 from shoal.compute.scaled_bytes import ScaledBytes
 
 GRAPHS = {
@@ -114,3 +115,15 @@ def test_without_a_network_and_with_an_empty_home_nothing_is_written_or_sent(tmp
     command = [*offline, sys.executable, "-c", PRODUCT]
     subprocess.run(command, env=environment, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)
     assert not list(tmp_path.iterdir())
+
+
+@given(st.tuples(*[st.integers(1, 70)] * 3), st.sampled_from("CF"), st.sampled_from("CF"))
+def test_a_rounded_product_is_that_of_factors_rounded_line_by_line(shape, first, second):
+    (height, inner, width), rng = shape, np.random.default_rng(0)
+    a = (rng.normal(size=(height, inner)) * rng.lognormal(0, 5, (height, 1))).astype("f4", first)
+    b = (rng.normal(size=(inner, width)) * rng.lognormal(0, 5, width)).astype("f4", second)
+    a_steps, b_steps = np.abs(a).max(axis=1, keepdims=True) / 63, np.abs(b).max(axis=0) / 127
+    expected = np.rint(a / a_steps) @ np.rint(b / b_steps)
+    found = rounded_matmul(a, b) / a_steps / b_steps
+    assert np.median(np.abs(found - expected)) < 0.1
+    assert np.abs(found - expected).max() < 128  # a value halfway between two codes

@@ -225,3 +225,11 @@ def test_the_lines_in_the_docs_label_raw_photos_as_predict_does(shoal):
     expected = json.loads(shoal("predict", "run", "photos", "--json")[1])
     assert [line.split()[:2] for line in lines] == [[r["input"], r["label"]] for r in expected]
     assert [r["label"] for r in expected] == [Path(r["input"]).parent.name for r in expected]
+
+
+@pytest.mark.parametrize("features", [None, Patches(8, size=3, cells=5)])
+def test_shared_layers_give_their_probabilities(exported, features):
+    X = pictures(40, 11, 14)
+    net = NetClassifier((6, 5, 4), windows=(1, 3), batch_norm=True, epochs=5)
+    model = Model(net, features=features, flip=True).fit(X, np.arange(40) % 3)
+    assert_allclose(exported(model.predictor())(X)[0], model.predict_proba(X), atol=1e-4)

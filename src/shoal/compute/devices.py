@@ -6,7 +6,7 @@
 import re
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -99,12 +99,3 @@ def resident() -> Iterator[None]:
     finally:
         _resident.reset(token)
         cache.clear()
-
-
-def products_in(precision: str, device: str) -> AbstractContextManager[Any]:
-    """With "bfloat16", the factors of each product are rounded; all else stays float32."""
-    if precision != "bfloat16":
-        return nullcontext()
-    import torch
-
-    return torch.autocast(torch_device(device).type, torch.bfloat16, cache_enabled=False)

@@ -16,6 +16,7 @@ from shoal.compute.compiled import kernel
 from shoal.compute.runtime import session
 
 SEVEN_BITS, EIGHT_BITS = 63, 127  # the largest code of each size
+ZERO = 64  # of unsigned codes of 7 bits, which so stay below 128
 MOST_TERMS = 2**17  # in one sum, which then fits in an int32
 SMALLEST_STEP = 1e-18  # the product of two is still a normal float32
 
@@ -59,10 +60,25 @@ def encode(rows: np.ndarray, largest: int, zero: int, codes: np.ndarray, start: 
             peak = np.int32(max(peak, np.int32(np.float32(row[j]).view(np.int32) & 0x7FFFFFFF)))
         steps[i] = np.maximum(np.int32(peak).view(np.float32) / np.float32(largest), SMALLEST_STEP)
         gain, shift = np.float32(1) / steps[i], np.float32(zero + 1.5 * 2**23)
-        for j in range(
-            len(target)
-        ):  # so large a sum is rounded to a whole number, in its last bits
+        # So large a sum is rounded to a whole number, which stands in its last bits.
+        for j in range(len(target)):
             target[j] = np.float32(row[j] * gain + shift).view(np.int32)
+    return steps
+
+
+@kernel
+def encode_columns(rows: np.ndarray, largest: int, zero: int, codes: np.ndarray) -> np.ndarray:
+    """As `encode`, with a step for each column: rows[i, j] ≈ steps[j] · (codes[i, j] − zero)."""
+    peaks = np.zeros(rows.shape[1], np.int32)
+    for row in rows.view(np.int32):
+        for j in range(len(row)):
+            peaks[j] = max(peaks[j], np.int32(row[j] & 0x7FFFFFFF))
+    steps = np.maximum(peaks.view(np.float32) / np.float32(largest), np.float32(SMALLEST_STEP))
+    gains, shift = np.float32(1) / steps, np.float32(zero + 1.5 * 2**23)
+    for i in range(len(rows)):
+        row, target = rows[i], codes[i]
+        for j in range(len(row)):
+            target[j] = np.float32(row[j] * gains[j] + shift).view(np.int32)
     return steps
 
 

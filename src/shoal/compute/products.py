@@ -1,13 +1,37 @@
 """Matrix products, laid out for stacks of models."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import reduce
 from operator import iadd
 
 import numpy as np
 
 from shoal.compute.arrays import Array, on_host
+from shoal.compute.devices import torch_device
 from shoal.compute.divide import THREAD_PRODUCTS, divide
+from shoal.compute.rounded import rounded_matmul, rounding_pays
 from shoal.compute.scaled_bytes import ScaledBytes
+
+_in_bytes = ContextVar("in_bytes", default=False)
+
+
+@contextmanager
+def products_in(precision: str, device: str) -> Iterator[None]:
+    """Inside the block, a `product` rounds its factors to `precision`; all else stays float32."""
+    autocast = nullcontext()
+    if device != "cpu":  # also turns off a caller's own
+        import torch
+
+        kind = torch_device(device).type
+        autocast = torch.autocast(kind, torch.bfloat16, precision == "bfloat16", False)
+    token = _in_bytes.set(precision == "int8")
+    try:
+        with autocast:
+            yield
+    finally:
+        _in_bytes.reset(token)
 
 
 def product(a: Array, b: Array) -> Array:
@@ -17,11 +41,13 @@ def product(a: Array, b: Array) -> Array:
     that all M models share meets them in one wide product; and sums over a few classes run along
     whole rows of memory. `a` may be `ScaledBytes`, and then the product is taken in 8 bits.
     """
+    rounds = _in_bytes.get() and on_host(a) and rounding_pays(*a.shape[-2:], b.shape[-1])
+    multiply = rounded_matmul if rounds else matmul
     if a.ndim == 2 and b.ndim == 3:
         models, inner, width = b.shape
-        tall = matmul(b.mT.reshape(models * width, inner), a.mT)
+        tall = multiply(b.mT.reshape(models * width, inner), a.mT)
         return tall.reshape(models, width, -1).mT
-    return matmul(b.mT, a.mT).mT
+    return multiply(b.mT, a.mT).mT
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -14,9 +14,7 @@ import numpy as np
 
 from shoal.compute.compiled import kernel
 from shoal.compute.divide import THREAD_PRODUCTS, divide
-from shoal.compute.int8 import SEVEN_BITS, byte_product, encode, transposed
-
-ZERO = 64  # of the unsigned codes, which so stay below 128
+from shoal.compute.int8 import SEVEN_BITS, ZERO, byte_product, encode, transposed
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +33,16 @@ class ScaledBytes:
     @property
     def mT(self) -> Self:
         return replace(self, is_transposed=not self.is_transposed)
+
+    def __getitem__(self, some: slice) -> Self:
+        return replace(self, rows=self.rows[some], gathered={})
+
+    def cells_as_rows(self, cells: int) -> Self:
+        """(N, cells · K) -> (cells · N, K). All the cells must have one mean."""
+        depth = len(self.mean) // cells
+        rows = (np.arange(cells)[:, None] + cells * self.rows).ravel()
+        X, mean = self.X.reshape(-1, depth), self.mean[:depth]
+        return replace(self, X=X, rows=rows, mean=mean, gathered={})
 
     def left_product(self, a: np.ndarray) -> np.ndarray:
         """a @ self, for a float32 matrix with a row for each unit."""

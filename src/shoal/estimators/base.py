@@ -31,6 +31,9 @@ class Classifier(PredictingEstimator):
             raise ValueError(trial.error)
         return self.predictor_from(trial.state, data)
 
+    def check_suits(self, shape: Shape) -> None:
+        """Raise a `MisfitError` if its settings cannot be resolved for features of this shape."""
+
     @abstractmethod
     def is_exact(self, shape: Shape) -> bool:
         """Whether its results are the same, to the bit, on any number of threads."""

@@ -14,20 +14,26 @@ from shoal.estimators.weights import row_weights
 from shoal.features.scaling import Scaler
 from shoal.nn.batches import Batches, Draw
 from shoal.nn.losses import one_hot
+from shoal.nn.network import PIECE_ROWS
 
 SCALING_ROWS = 4000  # from which scaling is learnt, where features exist only batch by batch
 
 
-def why_not_bytes(shape: Shape, scaling: str, mixup: float, batch_size: int) -> str:
+def why_not_bytes(shape: Shape, settings: NetSettings) -> str:
     """What keeps batches from staying in bytes, if anything."""
+    scaling, sharing = settings.scaling, settings.sharing
+    if settings.optimizer == "lbfgs":
+        return "L-BFGS needs exact gradients"
     if shape.dtype != np.uint8:
         return f"the classifier's input is {shape.dtype}, not uint8"
-    if mixup:
+    if settings.mixup:
         return "mixup blends the bytes into floats"
+    if sharing and sharing.windows[0] > 1:
+        return "the first layer's windows are cut from floats"
     by_column = scaling == "standard" or (scaling == "auto" and shape.width < SHARED_UNITS_FROM)
     if by_column and not shape.coded:
         return "each column has a scale of its own"
-    if max(shape.width, batch_size) > MOST_TERMS:
+    if max(shape.width, settings.batch_size, PIECE_ROWS * settings.cells) > MOST_TERMS:
         return f"a batch has over {MOST_TERMS:,} rows or columns"
     return ""
 
@@ -37,12 +43,15 @@ class BatchReader:
         self.train, self.jitter, self.settings = data.train, data.jitter, settings
         if self.jitter:
             some = self.sample(SCALING_ROWS)
-            self.scaler = Scaler.fit(some.source, some.index, settings.scaling)
+            self.scaler = Scaler.fit(
+                some.source, some.index, settings.scaling, cells=settings.cells
+            )
         else:
-            self.scaler = data.scaler(settings.scaling)
+            self.scaler = data.scaler(settings.scaling, settings.cells)
         self._placed: dict[int, tuple[Array, Scaler]] = {}
         if data.coding:
-            self._placed[id(self.train.source)] = self.train.source, data.coding.decoder
+            codes = self.train.source
+            self._placed[id(codes)] = data.coding.decoder.placed(codes, settings.device)
 
     def placed(self, rows: Rows) -> tuple[Array, Scaler]:
         """Their source on the device, sent once, and the scaling that is left to do there."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from shoal.checks import (
+    MisfitError,
     check_choice,
     check_count,
     check_flag,
@@ -28,8 +30,10 @@ from shoal.estimators.training import fitted_steps, train_nets
 from shoal.estimators.trial import Trial
 from shoal.estimators.weights import checked_class_weight
 from shoal.features.scaling import SCALINGS
+from shoal.nn.cells import Grid, Sharing
 from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import LOSSES
+from shoal.nn.network import weight_shapes
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import State
 from shoal.nn.updates import RULES
@@ -37,6 +41,7 @@ from shoal.predict.predictor import Predictor
 from shoal.progress import Progress, silent
 
 INT8_WIDTH, INT8_WEIGHTS = 256, 2**14  # of a first layer, from which bytes pay
+INT8_CELL_WIDTH = 128  # for a shared one, which has many more rows
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 
 
@@ -46,6 +51,7 @@ class GradientClassifier(Classifier):
     optimizers: ClassVar[tuple[str, ...]] = tuple(RULES)
 
     hidden: Any = ()
+    windows: Any = ()
     activation: str = "relu"
     batch_norm: bool = False
     dropout: float = 0.0
@@ -80,6 +86,12 @@ class GradientClassifier(Classifier):
     def check_settings(self) -> None:
         for width in self._hidden:
             check_count("hidden", width)
+        for size in self.window_sizes:
+            check_count("windows", size)
+        if len(self.window_sizes) > len(self._hidden):
+            raise ValueError(
+                f"windows={self.windows!r} has more sizes than hidden={self.hidden!r} has layers"
+            )
         check_choice("activation", self.activation, ACTIVATIONS)
         check_choice("loss", self.loss, LOSSES)
         check_choice("optimizer", self.optimizer, self.optimizers)
@@ -115,13 +127,16 @@ class GradientClassifier(Classifier):
         batch_size = min(self.batch_size or int(np.clip(n_rows // 3200 * 64, 64, 256)), n_rows)
         per_epoch = n_rows // batch_size
         epochs = self.epochs or max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / per_epoch))
+        sizes, sharing = (shape.width, *self._hidden, shape.classes), self._sharing_for(shape.grid)
+        inputs = weight_shapes(sizes, sharing)[0][0]
         # A step moves a score by the sum over all inputs, so the rate falls with their number.
-        rate = min(1.5 / shape.width, 0.01) if self._hidden else min(3 / shape.width, 0.1)
+        rate = min(1.5 / inputs, 0.01) if self._hidden else min(3 / inputs, 0.1)
         rate *= {"sgd": 20, "sgd_momentum": 4}.get(optimizer, 1)
         # For L-BFGS, the penalty of scikit-learn's C = 1.
         reg = {"lbfgs": 1 / shape.total_weight, "adamw": 0.05}.get(optimizer, 1e-4)
-        return NetSettings(
-            sizes=(shape.width, *self._hidden, shape.classes),
+        settings = NetSettings(
+            sizes=sizes,
+            sharing=sharing,
             activation=self.activation,
             batch_norm=bool(self.batch_norm),
             loss=self.loss,
@@ -133,7 +148,7 @@ class GradientClassifier(Classifier):
             mixup=self.mixup,
             keep_best=bool(self.keep_best),
             device=self.device,
-            precision=self._precision_for(shape, optimizer, batch_size),
+            precision=self.precision,
             seed=seed_from(self.random_state),
             class_weight=checked_class_weight(self.class_weight),
             learning_rate=self.learning_rate or rate,
@@ -143,10 +158,16 @@ class GradientClassifier(Classifier):
             label_smoothing=self.label_smoothing,
             weight_scale=self.weight_scale,
         )
+        if self.precision == "auto":
+            return replace(settings, precision=_automatic_precision(settings, shape))
+        return settings
 
     @property
     def schedule_in_use(self) -> str:
         return self.schedule or ("linear" if self.lr_decay is None else "constant")
+
+    def check_suits(self, shape: Shape) -> None:
+        self._sharing_for(shape.grid)
 
     def is_exact(self, shape: Shape) -> bool:
         return self._optimizer_for(shape) == "lbfgs"
@@ -170,7 +191,7 @@ class GradientClassifier(Classifier):
         return train_nets(stack, data, states, until, progress)
 
     def predictor_from(self, state: State, data: Preprocessed) -> Predictor:
-        scaler, net = fitted_steps(state, self.activation, self.loss)
+        scaler, net = fitted_steps(state, self.activation, self.loss, self._sharing_for(data.grid))
         return Predictor(data.spec, (*data.steps, scaler), net, data.train.classes)
 
     def trains_in_batches(self, jitters: bool) -> bool:
@@ -186,19 +207,39 @@ class GradientClassifier(Classifier):
             return self.optimizer
         return "adamw" if self.trains_in_batches(shape.augmented) else "lbfgs"
 
-    def _precision_for(self, shape: Shape, optimizer: str, batch_size: int) -> str:
-        """Whether "auto" means bytes never depends on the other models of a stack."""
-        if self.precision != "auto":
-            return self.precision
-        if self.device != "cpu" or optimizer == "lbfgs" or not bytes_are_faster():
-            return "float32"
-        if why_not_bytes(shape, self.scaling, self.mixup, batch_size):
-            return "float32"
-        units = (*self._hidden, shape.classes)[0]
-        large = shape.width >= INT8_WIDTH and shape.width * units >= INT8_WEIGHTS
-        return "int8" if large else "float32"
+    def _sharing_for(self, grid: Grid | None) -> Sharing | None:
+        if not self.window_sizes:
+            return None
+        if grid is None:
+            raise MisfitError(
+                f"windows={self.windows!r} needs a grid of cells: inputs (N, H, W, C), "
+                "or Patches or HOG alone as the features, with no PCA"
+            )
+        sharing = Sharing(grid, self.window_sizes)
+        if min(sharing.grids[-1]) < 1:
+            raise MisfitError(
+                f"windows={self.windows!r} do not fit into {grid[0]} x {grid[1]} cells; "
+                "use smaller windows or more cells"
+            )
+        return sharing
 
     @property
     def _hidden(self) -> tuple[int, ...]:
-        many = isinstance(self.hidden, list | tuple | np.ndarray)
-        return tuple(self.hidden) if many else (self.hidden,)
+        return _one_or_many(self.hidden)
+
+    @property
+    def window_sizes(self) -> tuple[int, ...]:
+        return _one_or_many(self.windows)
+
+
+def _one_or_many(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple | np.ndarray) else (value,)
+
+
+def _automatic_precision(settings: NetSettings, shape: Shape) -> str:
+    """Whether "auto" means bytes never depends on the other models of a stack."""
+    if settings.device != "cpu" or not bytes_are_faster() or why_not_bytes(shape, settings):
+        return "float32"
+    inputs, units = weight_shapes(settings.sizes, settings.sharing)[0]
+    wide = inputs >= (INT8_CELL_WIDTH if settings.sharing else INT8_WIDTH)
+    return "int8" if wide and shape.width * units >= INT8_WEIGHTS else "float32"

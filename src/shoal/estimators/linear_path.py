@@ -12,7 +12,7 @@ from shoal.estimators.weights import row_weights
 from shoal.features.scaling import Scaler
 from shoal.nn.lbfgs import PAIRS, Evaluation, Lbfgs
 from shoal.nn.losses import rounded_svm_loss, softmax_loss_of_rows
-from shoal.nn.network import Params
+from shoal.nn.network_layers import Params
 from shoal.progress import Progress, part_of
 
 TOLERANCE = 4e-4  # the share of the objective that may be left to gain

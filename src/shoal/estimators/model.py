@@ -125,13 +125,18 @@ class Model(PredictingEstimator):
 
     @property
     def _rounding(self) -> Rounding | None:
-        """Only training in batches, on the CPU, takes rows that were described in 8 bits."""
+        """Only training in batches takes rows that were described in 8 bits.
+
+        A device gets floats, except for shared layers, whose features would fill the memory.
+        """
         net = self.classifier
-        if not isinstance(net, GradientClassifier) or net.device != "cpu":
+        if not isinstance(net, GradientClassifier):
+            return None
+        if net.device != "cpu" and not net.window_sizes:
             return None
         batches = net.trains_in_batches(jitters=bool(self.shift or self.crop))
         if net.precision == "int8" or (net.precision == "auto" and batches):
-            return Rounding(net.precision, net.scaling)
+            return Rounding(net.precision, net.scaling, bool(net.window_sizes))
         return None
 
     # The fitted steps, each as an estimator of its own.

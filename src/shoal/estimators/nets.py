@@ -64,7 +64,10 @@ class LinearClassifier(GradientClassifier):
 
 
 class NetClassifier(GradientClassifier):
-    """A fully-connected net with layers of the widths in `hidden`.
+    """A net with layers of the widths in `hidden`.
+
+    They are fully connected, except that `windows=(1, 3)` shares the first between all cells of a
+    grid, and the second between all windows of 3 x 3 cells. A mean over each quarter follows.
 
     A setting left at None gets a value that suits the data. `reg` is the penalty ½ reg ‖W‖² on
     weights or, with AdamW, their decay. `dropout` is the share of hidden units dropped. With
@@ -76,6 +79,7 @@ class NetClassifier(GradientClassifier):
         self,
         hidden: Sequence[int] | int = (256,),
         *,
+        windows: Sequence[int] | int = (),
         activation: str = "relu",
         batch_norm: bool = False,
         dropout: float = 0.0,
@@ -98,6 +102,7 @@ class NetClassifier(GradientClassifier):
         random_state: Any = 0,
     ) -> None:
         self.hidden = hidden
+        self.windows = windows
         self.activation = activation
         self.batch_norm = batch_norm
         self.dropout = dropout

@@ -1,5 +1,6 @@
 """Fitting the steps before a classifier: image features, mirror images and PCA."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,6 +18,7 @@ from shoal.features.pca import FittedPCA, check_components
 from shoal.features.scaling import ByteProjection, Scaler, usual_scaling
 from shoal.inputs.spec import InputSpec
 from shoal.lazy import lazy
+from shoal.nn.cells import Grid
 from shoal.predict.steps import Step, transform
 
 ROUNDED_ROWS = 5000  # from which precision="auto" lets the training rows be described in 8 bits
@@ -35,6 +37,7 @@ class Shape:
     augmented: bool  # whether each batch gets its own shifts or crops
     dtype: np.dtype
     coded: bool = False  # whether the rows are `CodedFeatures`
+    grid: Grid | None = None  # if the features are those of cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,22 +68,29 @@ class Preprocessed:
         weight = len(train) if train.weights is None else float(train.weights.sum())
         described = self.jitter and (self.jitter.projection or self.jitter.features.kinds)
         dtype = np.dtype(np.float32) if described else self.train.dtype
-        coded = self.coding is not None
-        return Shape(len(train), self.width, len(train.classes), weight, augmented, dtype, coded)
+        sizes, coded = (len(train), self.width, len(train.classes)), self.coding is not None
+        return Shape(*sizes, weight, augmented, dtype, coded, self.grid)
 
-    def scaler(self, scaling: str) -> Scaler:
+    @property
+    def grid(self) -> Grid | None:
+        if self.steps:
+            return self.steps[-1].grid if isinstance(self.steps[-1], ImageStep) else None
+        shape = self.spec.shape
+        return (shape[0], shape[1]) if len(shape) in (2, 3) else None
+
+    def scaler(self, scaling: str, cells: int = 1) -> Scaler:
         """Learnt from the training rows, once for all the stacks that ask."""
         if self.coding:
             return self.coding.scaler
-        if scaling not in self._scalers:
+        if (scaling, cells) not in self._scalers:
             train, kind = self.train, usual_scaling(self.train) if scaling == "auto" else scaling
             weights = None if train.weights is None else np.tile(train.weights, len(train.views))
             rows = np.concatenate(train.views)
-            self._scalers[scaling] = Scaler.fit(train.source, rows, kind, weights)
-        return self._scalers[scaling]
+            self._scalers[scaling, cells] = Scaler.fit(train.source, rows, kind, weights, cells)
+        return self._scalers[scaling, cells]
 
     @lazy
-    def _scalers(self) -> dict[str, Scaler]:
+    def _scalers(self) -> dict[tuple[str, int], Scaler]:
         return {}
 
     def narrowed(self, n_components: int | None) -> Self:
@@ -109,6 +119,7 @@ class Rounding:
 
     precision: str  # "auto" or "int8"
     scaling: str
+    shares: bool  # whether its layers are shared across cells, which are then scaled alike
 
 
 @dataclass(frozen=True)
@@ -132,8 +143,8 @@ class Preprocessing:
             return None
         if any(isinstance(kind, Pretrained) for kind in self.features):
             return None
-        pays = self.rounding.precision == "int8" or len(train) >= ROUNDED_ROWS
-        return self.rounding if pays else None
+        always = self.rounding.precision == "int8" or self.rounding.shares
+        return self.rounding if always or len(train) >= ROUNDED_ROWS else None
 
     def fit(self, train: Rows, val: Rows | None, sizes: Collection[int] = ()) -> Preprocessed:
         """With `sizes`, the PCA gets the largest number of components among them that fits."""
@@ -190,4 +201,5 @@ def _coding(features: ImageStep, train: Rows, rounding: Rounding) -> CodedFeatur
     if rounding.precision == "auto" and features.width < CODED_WIDTH:
         return None
     images = train[sample(len(train), CODING_ROWS, seed=0)]
-    return CodedFeatures.fit(features, images, rounding.scaling)
+    cells = math.prod(features.grid or ()) if rounding.shares else 1
+    return CodedFeatures.fit(features, images, rounding.scaling, cells)

@@ -6,8 +6,9 @@ import numpy as np
 
 from shoal.compute.arrays import Array, on_host, to_numpy
 from shoal.compute.blocks import blocks, row_blocks
-from shoal.compute.devices import check_room, products_in, put
+from shoal.compute.devices import check_room, put
 from shoal.compute.limits import single_threaded_blas
+from shoal.compute.products import products_in
 from shoal.compute.threads import kept_threads, map_threads
 from shoal.data.rows import Rows
 from shoal.estimators.batch_reader import BatchReader, why_not_bytes
@@ -18,8 +19,10 @@ from shoal.estimators.scoring import Verdicts
 from shoal.estimators.trial import Trial
 from shoal.estimators.weights import row_weights
 from shoal.features.scaling import Scaler
+from shoal.nn.cells import Sharing
 from shoal.nn.history import History
-from shoal.nn.network import Network, Params, initial_norms, initial_params
+from shoal.nn.network import Network, initial_norms, initial_params
+from shoal.nn.network_layers import Params
 from shoal.nn.schedules import SCHEDULES
 from shoal.nn.solver import Solver, SolverSettings, State
 from shoal.nn.updates import RULES
@@ -58,7 +61,9 @@ def train_nets(
     )
 
     def accuracy(rows: Rows) -> np.ndarray:
-        predicted = [some.argmax(axis=-1) for some in _scores(network, rows, *reader.placed(rows))]
+        with products_in("float32", shared.device):  # as in predictions
+            scores = _scores(network, rows, *reader.placed(rows))
+            predicted = [some.argmax(axis=-1) for some in scores]
         weights = row_weights(rows, shared.class_weight)  # or the best epoch would undo them
         return np.average(np.hstack(predicted) == rows.labels, axis=1, weights=weights)
 
@@ -84,7 +89,9 @@ def train_nets(
     return trials
 
 
-def fitted_steps(state: State, activation: str, loss: str) -> tuple[Scaler, FittedNet]:
+def fitted_steps(
+    state: State, activation: str, loss: str, sharing: Sharing | None
+) -> tuple[Scaler, FittedNet]:
     """From the state of a finished trial."""
 
     def named(prefix: str) -> dict[str, np.ndarray]:
@@ -92,7 +99,7 @@ def fitted_steps(state: State, activation: str, loss: str) -> tuple[Scaler, Fitt
         names = [name for name in state if name.startswith(prefix)]
         return {name.removeprefix(prefix): np.ascontiguousarray(state[name]) for name in names}
 
-    net = FittedNet(named("params."), activation, loss, named("history."))
+    net = FittedNet(named("params."), activation, loss, named("history."), sharing=sharing)
     return Scaler(state["mean"], state["scale"]), net
 
 
@@ -105,18 +112,15 @@ def _why_impossible(settings: NetSettings, data: Preprocessed) -> str:
         )
     if settings.optimizer == "lbfgs" and data.shape.augmented:
         return "optimizer='lbfgs' needs the same rows in every pass, so no shift or crop; use adamw"
-    if settings.precision == "int8":
-        reason = why_not_bytes(data.shape, settings.scaling, settings.mixup, settings.batch_size)
-        if settings.optimizer == "lbfgs":
-            reason = "L-BFGS needs exact gradients"
-        if reason:
-            return f"precision='int8' is not possible, since {reason}; use 'auto'"
+    if settings.precision == "int8" and (reason := why_not_bytes(data.shape, settings)):
+        return f"precision='int8' is not possible, since {reason}; use 'auto'"
     return ""
 
 
 def _initial_network(stack: Sequence[NetSettings]) -> Network:
     shared = stack[0]
-    params = initial_params(shared.sizes, [each.weight_scale for each in stack], shared.seed)
+    scales = [each.weight_scale for each in stack]
+    params = initial_params(shared.sizes, scales, shared.seed, sharing=shared.sharing)
     if shared.batch_norm:
         params |= initial_norms(shared.hidden, len(stack))
     params = {name: put(array, shared.device) for name, array in params.items()}
@@ -127,7 +131,15 @@ def _initial_network(stack: Sequence[NetSettings]) -> Network:
 
     dropout = for_each_model([each.dropout for each in stack])
     smoothing = for_each_model([each.label_smoothing for each in stack])
-    return Network(params, shared.activation, shared.loss, dropout, smoothing, shared.seed)
+    return Network(
+        params,
+        shared.activation,
+        shared.loss,
+        dropout,
+        smoothing,
+        shared.seed,
+        sharing=shared.sharing,
+    )
 
 
 def _train_by_lbfgs(
@@ -163,9 +175,8 @@ def _verdicts(
 ) -> Verdicts:
     """Of a stack of one, on the validation rows."""
     assert data.val is not None
-    scores = (
-        some[0] for some in _scores(Network(params, settings.activation), data.val, X, scaler)
-    )
+    network = Network(params, settings.activation, sharing=settings.sharing)
+    scores = (some[0] for some in _scores(network, data.val, X, scaler))
     return Verdicts.of(scores, data.val, SCORE_KINDS[settings.loss], data.scoring)
 
 

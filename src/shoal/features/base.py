@@ -24,6 +24,11 @@ class Descriptor(ABC):
         """The number of features."""
 
     @property
+    def grid(self) -> tuple[int, int] | None:
+        """The cells down and across, if the features are the same ones for each cell in turn."""
+        return None
+
+    @property
     def runs_alone(self) -> bool:
         """Whether it works through PyTorch, which must be called from one thread."""
         return False
@@ -64,6 +69,12 @@ class ImageStep:
     @property
     def width(self) -> int:
         return sum(kind.width for kind in self.kinds) or math.prod(self.shape)
+
+    @property
+    def grid(self) -> tuple[int, int] | None:
+        if not self.kinds:
+            return self.shape[:2]
+        return self.kinds[0].grid if len(self.kinds) == 1 else None
 
     @property
     def runs_alone(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.compute.compiled import kernel
 from shoal.features.base import ImageStep
-from shoal.features.scaling import Scaler, moments
+from shoal.features.scaling import Scaler, moments, over_cells
 
 COARSEST_STEP = 1 / 8  # in typical deviations
 HEADROOM = 1.25  # for the values that a sample lacks
@@ -27,16 +27,17 @@ class CodedFeatures:
     step: float
 
     @classmethod
-    def fit(cls, features: ImageStep, images: np.ndarray, scaling: str) -> Self:
-        """Learn from a sample of images.
+    def fit(cls, features: ImageStep, images: np.ndarray, scaling: str, cells: int = 1) -> Self:
+        """Learn from a sample of images. As in `Scaler.fit`, so many `cells` are coded alike.
 
         A column with rare, large values is scaled down until it fits. It would otherwise be cut off
         in training and not in predictions, or else leave few levels to the other columns.
         """
         x = features(images)
         rows = np.arange(len(x))
-        scaler = Scaler.fit(x, rows, scaling)
-        low, high = x.min(axis=0), x.max(axis=0)
+        scaler = Scaler.fit(x, rows, scaling, cells=cells)
+        low = over_cells(np.min, x.min(axis=0), cells)
+        high = over_cells(np.max, x.max(axis=0), cells)
         reach = HEADROOM * np.maximum(high - low, np.median(high - low), dtype=np.float64)
         typical = np.sqrt(np.mean(moments(x, rows)[1] * scaler.scale**2))
         step = float(min(np.max(reach * scaler.scale) / 255, COARSEST_STEP * typical)) or 1.0

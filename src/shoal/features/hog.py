@@ -20,6 +20,10 @@ class FittedHOG(Descriptor):
     def width(self) -> int:
         return self.cells**2 * 3 * self.orientations
 
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.cells, self.cells
+
     def describe(self, images: np.ndarray) -> np.ndarray:
         half = self.orientations
         dy, dx = _strongest_gradients(images, 1 / self.contrast)

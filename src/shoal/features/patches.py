@@ -41,6 +41,10 @@ class FittedPatches(Descriptor):
         return self.cells**2 * 2 * self.filters.shape[1]
 
     @property
+    def grid(self) -> tuple[int, int]:
+        return self.cells, self.cells
+
+    @property
     def runs_alone(self) -> bool:
         return self.device != "cpu"
 

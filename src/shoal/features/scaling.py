@@ -1,5 +1,6 @@
 """Centring and scaling, applied to a few rows at a time so that pixels can stay `uint8`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,13 +38,23 @@ class Scaler:
 
     @classmethod
     def fit(
-        cls, X: np.ndarray, rows: np.ndarray, scaling: str, weights: np.ndarray | None = None
+        cls,
+        X: np.ndarray,
+        rows: np.ndarray,
+        scaling: str,
+        weights: np.ndarray | None = None,
+        cells: int = 1,
     ) -> "Scaler":
-        """Learn from X[rows]. `docs/reference.md` describes each kind of scaling."""
+        """Learn from X[rows]. `docs/reference.md` describes each kind of scaling.
+
+        If a row is so many `cells` of the same features, all of them are scaled alike.
+        """
         ones = np.ones(X.shape[1])
         if scaling == "none":
             return cls(0 * ones, ones)
-        mean, variance = moments(X, rows, weights)
+        own_mean, own_variance = moments(X, rows, weights)
+        mean = over_cells(np.mean, own_mean, cells)
+        variance = over_cells(np.mean, own_variance + (own_mean - mean) ** 2, cells)
         if scaling == "center" or not variance.any():
             return cls(mean, ones)
         if scaling == "auto":
@@ -147,6 +158,11 @@ class ByteProjection:
 
 def usual_scaling(rows: Rows) -> str:
     return "standard" if is_table(rows) else "global"
+
+
+def over_cells(reduce: Callable[..., np.ndarray], columns: np.ndarray, cells: int) -> np.ndarray:
+    """Give each column the mean, say, of the same feature in all the cells.  (D,) -> (D,)"""
+    return np.tile(reduce(columns.reshape(cells, -1), axis=0), cells)
 
 
 def moments(

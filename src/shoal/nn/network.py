@@ -1,26 +1,35 @@
-"""A fully-connected network: a list of layers, and a loss. With no hidden layer it is linear.
+"""A network: a list of layers, and a loss. With no hidden layer it is linear.
 
 Every parameter has a leading axis of M models of one shape, which train side by side as a stack.
 One model is a stack of one.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from shoal.compute.arrays import Array, to_device_of, window
+from shoal.compute.arrays import Array, namespace, on_host
+from shoal.compute.blocks import blocks
+from shoal.compute.divide import divide
 from shoal.compute.randomness import generator
-from shoal.nn import layers
+from shoal.nn.cells import Sharing, regions
+from shoal.nn.layers import ACTIVATIONS
 from shoal.nn.losses import l2_penalty, loss_on_threads, softmax_loss, svm_loss
+from shoal.nn.network_layers import (
+    Activation,
+    Affine,
+    BatchNorm,
+    Dropout,
+    Layer,
+    LayerNorm,
+    Params,
+    RegionMean,
+    SharedAffine,
+)
 
-NORM_UPDATE = 0.1  # the share of a batch in the running mean and variance
-NOISE_STARTS, NOISE_STRIDE = 65_521, 40_499  # a prime, and 0.618 of it, spread the starts evenly
-
-Params = dict[str, Array]
+PIECE_ROWS = 64  # that go through shared layers together, so that their cells stay in the cache
 
 
 class Network:
@@ -28,7 +37,8 @@ class Network:
 
     `params` has "W1" (M, D, H), "b1" (M, H) and so on. "gamma1" and "beta1" add a normalisation:
     batch norm if its running "mean1" and "var1" are there too, and otherwise layer norm.
-    `dropout` and `smoothing` hold each model's share, (M, 1, 1).
+    `dropout` and `smoothing` hold each model's share, (M, 1, 1). With `sharing`, the first hidden
+    layers are shared across cells, and a mean over regions follows them.
     """
 
     def __init__(
@@ -40,21 +50,30 @@ class Network:
         smoothing: Array = None,
         seed: int = 0,
         penalize_bias: bool = False,
+        sharing: Sharing | None = None,
     ) -> None:
-        self.params = params
+        self.params, self.sharing = params, sharing
+        shared = len(sharing.windows) if sharing else 0
         depth = sum(name.startswith("W") for name in params)
         self.layers: list[Layer] = []
         for i in range(1, depth):
-            self.layers.append(Affine(f"W{i}", f"b{i}", first=i == 1))
+            if sharing and i <= shared:
+                grid, size = sharing.grids[i - 1], sharing.windows[i - 1]
+                self.layers.append(SharedAffine(f"W{i}", f"b{i}", i == 1, grid, size))
+            else:
+                self.layers.append(Affine(f"W{i}", f"b{i}", first=i == 1))
             if f"mean{i}" in params:
                 self.layers.append(BatchNorm(f"gamma{i}", f"beta{i}", f"mean{i}", f"var{i}"))
             elif f"gamma{i}" in params:
                 self.layers.append(LayerNorm(f"gamma{i}", f"beta{i}"))
-            self.layers.append(Activation(*layers.ACTIVATIONS[activation]))
+            self.layers.append(Activation(*ACTIVATIONS[activation]))
             if dropout is not None:
                 self.layers.append(Dropout(dropout, seed, i))
+            if sharing and i == shared:
+                self.layers.append(RegionMean(sharing.grids[i]))
         self.layers.append(Affine(f"W{depth}", f"b{depth}", first=depth == 1))
 
+        self.running = [name for name in params if name.startswith(("mean", "var"))]
         self.penalized = [f"W{i}" for i in range(1, depth + 1)]
         if penalize_bias:
             self.penalized += [f"b{i}" for i in range(1, depth + 1)]
@@ -63,6 +82,9 @@ class Network:
 
     def scores(self, x: Array) -> Array:
         """Class scores at test time.  (N, D) -> (M, N, C)"""
+        if self.sharing and len(x) > PIECE_ROWS:
+            pieces = [self.scores(x[rows]) for rows in blocks(len(x), PIECE_ROWS)]
+            return namespace(x).concat(pieces, axis=-2)
         for layer in self.layers:
             x, _ = layer.forward(x, self.params, step=None)
         return x
@@ -73,17 +95,10 @@ class Network:
         `step` chooses the dropout masks. The Solver leaves `reg` at 0, and folds the penalty into
         its update.
         """
-        caches = []
-        for layer in self.layers:
-            x, cache = layer.forward(x, self.params, step)
-            caches.append(cache)
-
-        loss, dout = loss_on_threads(self.data_loss, x, y)
-
-        grads: Params = {}
-        for layer in reversed(self.layers):
-            dout = layer.backward(dout, caches.pop(), grads)
-
+        if self.sharing:
+            loss, grads = self._loss_in_pieces(x, y, step)
+        else:
+            loss, grads = self._forward_and_backward(x, y, self.params, step)
         if reg:
             for name in self.penalized:
                 penalty, dpenalty = l2_penalty(self.params[name], reg)
@@ -91,106 +106,73 @@ class Network:
                 grads[name] = grads[name] + dpenalty
         return loss, grads
 
+    def _forward_and_backward(
+        self, x: Array, y: Array, params: Params, step: Array, share: float = 1
+    ) -> tuple[Array, Params]:
+        """For rows that are a `share` of their batch."""
+        caches = []
+        for layer in self.layers:
+            x, cache = layer.forward(x, params, step)
+            caches.append(cache)
 
-class Layer(Protocol):
-    """Joins a pair of functions from `layers.py` to the parameters that they use."""
+        loss, dout = loss_on_threads(self.data_loss, x, y)
+        if share != 1:
+            loss, dout = share * loss, share * dout
 
-    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
-        """The output and a cache. `step` counts the training steps, and is None at test time."""
+        grads: Params = {}
+        for layer in reversed(self.layers):
+            dout = layer.backward(dout, caches.pop(), grads)
+        return loss, grads
 
-    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
-        """Put the gradients of this layer's parameters into `grads`, and return dx."""
+    def _loss_in_pieces(self, x: Array, y: Array, step: Array) -> tuple[Array, Params]:
+        """Threads share out the batch's pieces. Batch norm sees one piece at a time."""
+        pieces = blocks(len(y), PIECE_ROWS)
 
+        def of_piece(number: int) -> tuple[Array, Params]:
+            """Its share of the loss, of the gradients, and of the new running moments."""
+            rows, own_step = pieces[number], step * len(pieces) + number
+            share = (rows.stop - rows.start) / len(y)
+            running = {name: 1 * self.params[name] for name in self.running}  # copies
+            params = self.params | running
+            loss, grads = self._forward_and_backward(x[rows], y[rows], params, own_step, share)
+            return loss, grads | {name: share * moment for name, moment in running.items()}
 
-@dataclass(frozen=True)
-class Affine:
-    w: str
-    b: str
-    first: bool  # nothing uses the gradient of the data
+        def of_pieces(numbers: slice) -> tuple[Array, Params]:
+            return _summed(map(of_piece, range(numbers.start, numbers.stop)))
 
-    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
-        return layers.affine_forward(x, params[self.w], params[self.b])
-
-    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
-        dx, grads[self.w], grads[self.b] = layers.affine_backward(dout, cache, not self.first)
-        return dx
-
-
-@dataclass(frozen=True)
-class BatchNorm:
-    """Training keeps a running mean and variance of the batches, for use at test time."""
-
-    gamma: str
-    beta: str
-    mean: str
-    var: str
-
-    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
-        gamma, beta = params[self.gamma], params[self.beta]
-        running_mean, running_var = params[self.mean], params[self.var]
-        if step is None:
-            return layers.batchnorm_forward(x, gamma, beta, (running_mean, running_var))
-        out, cache = layers.batchnorm_forward(x, gamma, beta)
-        *_, batch_mean, batch_var = cache
-        running_mean += NORM_UPDATE * (batch_mean - running_mean)
-        running_var += NORM_UPDATE * (batch_var - running_var)
-        return out, cache
-
-    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
-        dx, grads[self.gamma], grads[self.beta] = layers.batchnorm_backward(dout, cache)
-        return dx
+        loss, grads = _summed(divide(of_pieces, len(pieces), len(pieces) if on_host(y) else 1))
+        for name in self.running:
+            self.params[name][...] = grads.pop(name)
+        return loss, grads
 
 
-@dataclass(frozen=True)
-class LayerNorm:
-    gamma: str
-    beta: str
-
-    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
-        return layers.layernorm_forward(x, params[self.gamma], params[self.beta])
-
-    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
-        dx, grads[self.gamma], grads[self.beta] = layers.layernorm_backward(dout, cache)
-        return dx
+def _summed(parts: Iterable[tuple[Array, Params]]) -> tuple[Array, Params]:
+    remaining = iter(parts)
+    loss, grads = next(remaining)
+    for more_loss, more_grads in remaining:
+        loss = loss + more_loss
+        for name, grad in more_grads.items():
+            grads[name] += grad
+    return loss, grads
 
 
-@dataclass(frozen=True)
-class Activation:
-    function: Any
-    derivative: Any
-
-    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
-        return self.function(x)
-
-    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
-        return self.derivative(dout, cache)
-
-
-@dataclass(frozen=True)
-class Dropout:
-    """Each step reads its noise from another place in one long list, so a GPU draws none."""
-
-    share: Array
-    seed: int
-    number: int  # of the layer
-    noise: dict[int, Array] = field(default_factory=dict)  # for each size of batch
-
-    def forward(self, x: Array, params: Params, step: Array | None) -> tuple[Array, Any]:
-        if step is None:
-            return x, None
-        rows, units = x.shape[-2:]
-        if rows not in self.noise:
-            rng = generator(self.seed, "dropout", self.number)
-            self.noise[rows] = to_device_of(x, rng.random(rows * units + NOISE_STARTS, np.float32))
-        noise = window(self.noise[rows], step * NOISE_STRIDE % NOISE_STARTS, rows * units)
-        return layers.dropout_forward(x, self.share, noise.reshape(units, rows).mT)
-
-    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
-        return layers.dropout_backward(dout, cache)
+def weight_shapes(sizes: Sequence[int], sharing: Sharing | None = None) -> list[tuple[int, int]]:
+    """(inputs, outputs) of each affine layer, given the numbers of features, units and classes."""
+    inputs = list(sizes[:-1])
+    if sharing:
+        inputs[0] //= sharing.grid[0] * sharing.grid[1]
+        for i, size in enumerate(sharing.windows):
+            inputs[i] *= size**2
+        inputs[len(sharing.windows)] *= len(regions(sharing.grids[-1]))
+    return list(zip(inputs, sizes[1:], strict=True))
 
 
 def initial_params(
-    sizes: Sequence[int], weight_scales: Sequence[float | None], seed: int, dtype: Any = np.float32
+    sizes: Sequence[int],
+    weight_scales: Sequence[float | None],
+    seed: int,
+    dtype: Any = np.float32,
+    sharing: Sharing | None = None,
 ) -> Params:
     """Weights "W1" (M, D, H), ... and zero biases "b1" (M, H), ... for one model per scale.
 
@@ -199,7 +181,7 @@ def initial_params(
     that in the last, so that training starts from nearly equal scores.
     """
     params = {}
-    for layer, (inputs, outputs) in enumerate(pairwise(sizes), 1):
+    for layer, (inputs, outputs) in enumerate(weight_shapes(sizes, sharing), 1):
         automatic = inputs**-0.5 * (0.1 if layer == len(sizes) - 1 else 1)
         scales = np.array([automatic if s is None else s for s in weight_scales], dtype)
         draws = generator(seed, "weights", layer).standard_normal((outputs, inputs), np.float32)

@@ -10,8 +10,10 @@ from shoal.compute.blocks import blocks
 from shoal.data.rows import Rows
 from shoal.lazy import lazy
 from shoal.neighbors.votes import Neighbors, vote
+from shoal.nn.cells import Sharing
 from shoal.nn.losses import softmax
-from shoal.nn.network import Network, Params
+from shoal.nn.network import Network
+from shoal.nn.network_layers import Params
 
 if TYPE_CHECKING:
     from shoal.neighbors.search import Index
@@ -29,6 +31,7 @@ class FittedNet:
     loss: str
     history: dict[str, np.ndarray] = field(default_factory=dict)  # of its training
     temperature: float = 1.0  # divides the scores before they become probabilities
+    sharing: Sharing | None = None
 
     runs_alone = False
 
@@ -64,7 +67,7 @@ class FittedNet:
         params: Params = {
             name: np.asarray(array, dtype)[None] for name, array in self.params.items()
         }
-        return Network(params, self.activation)
+        return Network(params, self.activation, sharing=self.sharing)
 
 
 @dataclass(frozen=True, eq=False)

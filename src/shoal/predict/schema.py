@@ -20,6 +20,7 @@ from shoal.features.pretrained import FittedPretrained
 from shoal.features.scaling import Scaler
 from shoal.inputs.levels import Levels
 from shoal.inputs.spec import InputSpec
+from shoal.nn.cells import Sharing
 from shoal.predict.classifiers import FittedKNN, FittedNet
 from shoal.predict.predictor import Predictor
 from shoal.predict.unknown import UnknownTest
@@ -38,7 +39,8 @@ KINDS: dict[str, tuple[type, str]] = {
     "pretrained": (FittedPretrained, "backbone revision size length black white method"),
     "pca": (FittedPCA, "mean components variance variance_ratio whiten"),
     "scaling": (Scaler, "mean scale"),
-    "net": (FittedNet, "params activation loss history temperature"),
+    "net": (FittedNet, "params activation loss history temperature sharing"),
+    "sharing": (Sharing, "grid windows"),
     "knn": (FittedKNN, "rows n_neighbors metric weights temperature"),
     "unknown": (UnknownTest, "rows threshold after_steps first_column"),
 }

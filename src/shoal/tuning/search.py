@@ -176,17 +176,17 @@ class GridSearch:
                 yield size, Job(stack, group.fold, rung, members, data, axes, end, all_threads)
 
     def _misfits(self, group: Group) -> dict[int, str]:
-        """The settings whose preprocessing does not suit the fold's rows, and why."""
+        """The settings that do not suit the fold's rows, and why."""
         try:
-            pca = find(self._data(group).steps, FittedPCA)
+            data = self._data(group)
         except MisfitError as error:
             return dict.fromkeys(group.settings, str(error))
         errors: dict[int, str] = {}
-        if pca is None:
-            return errors
         for setting in group.settings:
             try:
-                check_components(n_components(self.models[setting]) or 1, len(pca.mean))
+                if pca := find(data.steps, FittedPCA):
+                    check_components(n_components(self.models[setting]) or 1, len(pca.mean))
+                self.models[setting].classifier.check_suits(data.shape)
             except MisfitError as error:
                 errors[setting] = str(error)
         return errors
