@@ -56,8 +56,8 @@ def _figure(work: str, runs: list[Outcome], which: int | None, *limits: float) -
 def one_net(cifar: Path, key: str) -> Iterator[tuple[str, Figure]]:
     features, effort, *limits = {
         "C1": ("pixels", "quick", 0.53),
-        "C2": ("pixels", "thorough", 0.695, 20),
-        "C3": ("patches", "thorough", 0.81, 20),
+        "C2": ("pixels", "thorough", 0.70, 20),
+        "C3": ("patches", "thorough", 0.86, 30),
     }[key]
     options = "--model", "net", "--features", features, "--effort", effort
     runs = [train(cifar, *options, "--seed", seed) for seed in SEEDS]
@@ -69,7 +69,7 @@ def ladder(cifar: Path) -> Iterator[tuple[str, Figure]]:
     for i, limits in enumerate([(), (0.40,), (0.385,), (), (0.75, 5), ()]):
         result = runs[0].results[i]
         yield f"C{4 + i}", _figure(f"{result['model']} on {result['features']}", runs, i, *limits)
-    yield "C10", _figure("`shoal train` with no options", runs, None, 0.79, 30)
+    yield "C10", _figure("`shoal train` with no options", runs, None, 0.84, 30)
 
 
 def on_a_card(cifar: Path) -> Iterator[tuple[str, Figure]]:
@@ -80,7 +80,7 @@ def on_a_card(cifar: Path) -> Iterator[tuple[str, Figure]]:
 
 def fashion(folder: Path) -> Iterator[tuple[str, Figure]]:
     runs = [train(folder, "--seed", seed) for seed in SEEDS]
-    yield "F1", _figure("Fashion-MNIST, no options", runs, None, 0.925)
+    yield "F1", _figure("Fashion-MNIST, no options", runs, None, 0.93)
 
 
 def trashnet(folder: Path, key: str) -> Iterator[tuple[str, Figure]]:

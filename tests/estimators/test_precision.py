@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from shoal import PCA, LinearClassifier, Model, NetClassifier, Sweep, limit_threads
 from shoal.compute.int8 import bytes_are_faster
+from shoal.compute.products import products_in
+from shoal.nn.network import Network, initial_params
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(4, size=500)
@@ -43,23 +45,42 @@ def test_auto_means_floats_where_the_cpu_is_no_faster_with_bytes(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "pca", "data", "reason"),
+    ("settings", "pca", "data"),
     [
-        ({}, None, np.float32(X), "is float32, not uint8"),
-        ({}, PCA(300), X, "is float32, not uint8"),
-        ({"mixup": 0.2}, None, X, "mixup"),
-        ({"scaling": "standard"}, None, X, "a scale of its own"),
+        ({}, None, np.float32(X)),
+        ({}, PCA(300), X),
+        ({"mixup": 0.2}, None, X),
+        ({"scaling": "standard"}, None, X),
     ],
 )
-def test_where_bytes_are_impossible_auto_means_floats_and_int8_says_why(
-    settings, pca, data, reason
+def test_large_products_of_images_are_rounded_where_a_batch_cannot_stay_in_bytes(
+    settings, pca, data
 ):
-    def net(precision):
-        return Model(NetClassifier(64, epochs=1, precision=precision, **settings), pca=pca)
+    def losses(precision):
+        net = NetClassifier((256, 256), epochs=2, batch_size=128, precision=precision, **settings)
+        return Model(net, pca=pca).fit(data, Y).classifier_.history_["loss"]
 
-    assert_array_equal(weights(net("auto"), data), weights(net("float32"), data))
-    with pytest.raises(ValueError, match=reason):
-        weights(net("int8"), data)
+    rounded, exact = losses("int8"), losses("float32")
+    assert_allclose(rounded, exact, atol=0.05)
+    assert not np.array_equal(rounded, exact)
+    assert np.array_equal(losses("auto"), exact) != bytes_are_faster()
+
+
+def test_auto_leaves_vectors_of_floats_in_floats():
+    auto, floats = (
+        NetClassifier((256, 256), epochs=1, batch_size=128, precision=p)
+        for p in ("auto", "float32")
+    )
+    vectors = np.float32(X).reshape(len(X), -1)
+    assert_array_equal(weights(auto, vectors), weights(floats, vectors))
+
+
+def test_small_probabilities_of_many_classes_still_reach_the_last_layers_gradient():
+    rng, network = np.random.default_rng(0), Network(initial_params((8, 128, 512), [None], 0))
+    x, y = rng.standard_normal((256, 8), np.float32), np.arange(256)
+    with products_in("int8", "cpu"):
+        rounded = network.loss(x, y)[1]["W2"]
+    assert_allclose(rounded, network.loss(x, y)[1]["W2"], atol=1e-5)
 
 
 def test_asking_a_linear_model_for_bytes_asks_for_batches():

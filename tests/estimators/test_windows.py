@@ -80,4 +80,4 @@ def test_in_a_sweep_windows_that_are_too_large_fail_alone():
         sweep = Sweep(NetClassifier(8, epochs=30), grid, halving=True).fit(*marks(200, 0, [2, 7]))
     failed = ["do not fit" in error for error in sweep.cv_results_["error"]]
     assert failed == [params["windows"] == 13 for params in sweep.cv_results_["params"]]
-    assert sweep.best_score_ > 0.9
+    assert sweep.best_params_ == {"windows": 3, "learning_rate": 1e-2}

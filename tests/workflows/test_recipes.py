@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from shoal.workflows.parts import Search
 from shoal.workflows.problem import Problem
-from shoal.workflows.recipes import ladder
+from shoal.workflows.recipes import ladder, recipe
 
 SHAPES = [(1,), (384,), (4, 4, 1), (8, 8, 1), (28, 28, 1), (32, 32, 3), (20, 300, 3), (5, 5, 7)]
 
@@ -18,9 +18,9 @@ SHAPES = [(1,), (384,), (4, 4, 1), (8, 8, 1), (28, 28, 1), (32, 32, 3), (20, 300
     st.sampled_from(["quick", "standard", "thorough"]),
 )
 def test_every_problem_gets_valid_recipes(rows, shape, effort):
-    for recipe in ladder(Problem(rows, shape, 3, effort), [], None):
-        Search().sweep(recipe).check_settings()
-        assert all(len(values) for values in recipe.grid.values())
+    for each in ladder(Problem(rows, shape, 3, effort), [], None):
+        Search().sweep(each).check_settings()
+        assert all(len(values) for values in each.grid.values())
 
 
 @pytest.mark.parametrize("shape", [(1,), (4, 4, 1), (17, 40, 3), (5, 5, 7)])
@@ -35,6 +35,15 @@ def test_a_handful_of_rows_of_any_shape_trains(shoal, shape, effort):
     status, out, err = shoal("train", "a.npz", "--effort", effort, "--json")
     assert status == 0, err
     assert max(result["test_accuracy"] for result in json.loads(out)["results"]) == 1
+
+
+@pytest.mark.parametrize("rows", [400, 50_000, 500_000])
+@pytest.mark.parametrize("effort", ["quick", "standard", "thorough"])
+def test_patches_get_shared_layers_and_their_bytes_stay_under_3_gb(rows, effort):
+    model = recipe(Problem(rows, (32, 32, 3), 10, effort), "net", "patches").estimator
+    patches = model.features
+    assert model.classifier.windows == (1, 3)
+    assert 2 * rows * patches.cells**2 * 2 * patches.n_filters < 3e9
 
 
 @pytest.mark.parametrize(("axis", "flip"), [(1, True), (2, False)])

@@ -41,7 +41,7 @@ def product(a: Array, b: Array) -> Array:
     that all M models share meets them in one wide product; and sums over a few classes run along
     whole rows of memory. `a` may be `ScaledBytes`, and then the product is taken in 8 bits.
     """
-    rounds = _in_bytes.get() and on_host(a) and rounding_pays(*a.shape[-2:], b.shape[-1])
+    rounds = _in_bytes.get() and on_host(a) and rounding_pays(a.shape[-2], *b.shape[-2:])
     multiply = rounded_matmul if rounds else matmul
     if a.ndim == 2 and b.ndim == 3:
         models, inner, width = b.shape

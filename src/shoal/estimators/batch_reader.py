@@ -19,28 +19,20 @@ from shoal.nn.network import PIECE_ROWS
 SCALING_ROWS = 4000  # from which scaling is learnt, where features exist only batch by batch
 
 
-def why_not_bytes(shape: Shape, settings: NetSettings) -> str:
-    """What keeps batches from staying in bytes, if anything."""
+def can_stay_in_bytes(shape: Shape, settings: NetSettings) -> bool:
+    """Whether a batch can go into the first layer's products as `ScaledBytes`."""
     scaling, sharing = settings.scaling, settings.sharing
-    if settings.optimizer == "lbfgs":
-        return "L-BFGS needs exact gradients"
-    if shape.dtype != np.uint8:
-        return f"the classifier's input is {shape.dtype}, not uint8"
-    if settings.mixup:
-        return "mixup blends the bytes into floats"
-    if sharing and sharing.windows[0] > 1:
-        return "the first layer's windows are cut from floats"
     by_column = scaling == "standard" or (scaling == "auto" and shape.width < SHARED_UNITS_FROM)
-    if by_column and not shape.coded:
-        return "each column has a scale of its own"
-    if max(shape.width, settings.batch_size, PIECE_ROWS * settings.cells) > MOST_TERMS:
-        return f"a batch has over {MOST_TERMS:,} rows or columns"
-    return ""
+    one_scale = shape.coded or not by_column
+    unchanged = not settings.mixup and not (sharing and sharing.windows[0] > 1)
+    terms = max(shape.width, settings.batch_size, PIECE_ROWS * settings.cells)
+    return shape.dtype == np.uint8 and one_scale and unchanged and terms <= MOST_TERMS
 
 
 class BatchReader:
     def __init__(self, data: Preprocessed, settings: NetSettings) -> None:
         self.train, self.jitter, self.settings = data.train, data.jitter, settings
+        self.in_bytes = settings.precision == "int8" and can_stay_in_bytes(data.shape, settings)
         if self.jitter:
             some = self.sample(SCALING_ROWS)
             self.scaler = Scaler.fit(
@@ -75,7 +67,7 @@ class BatchReader:
         a_row_of_scores = put(np.zeros(len(train.classes), np.float32), device)
 
         def scaled(source: Array, rows: Array) -> Array:
-            if settings.precision == "int8":
+            if self.in_bytes:
                 return scaler.lazily(source, rows)
             return scaler.apply(source, rows, buffer)
 

@@ -21,8 +21,9 @@ from shoal.checks import (
 from shoal.compute.devices import check_device
 from shoal.compute.int8 import bytes_are_faster
 from shoal.compute.randomness import seed_from
+from shoal.compute.rounded import rounding_pays
 from shoal.estimators.base import Classifier
-from shoal.estimators.batch_reader import why_not_bytes
+from shoal.estimators.batch_reader import can_stay_in_bytes
 from shoal.estimators.front import margins
 from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed, Shape
@@ -41,7 +42,6 @@ from shoal.predict.predictor import Predictor
 from shoal.progress import Progress, silent
 
 INT8_WIDTH, INT8_WEIGHTS = 256, 2**14  # of a first layer, from which bytes pay
-INT8_CELL_WIDTH = 128  # for a shared one, which has many more rows
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
 
 
@@ -237,9 +237,16 @@ def _one_or_many(value: Any) -> tuple[Any, ...]:
 
 
 def _automatic_precision(settings: NetSettings, shape: Shape) -> str:
-    """Whether "auto" means bytes never depends on the other models of a stack."""
-    if settings.device != "cpu" or not bytes_are_faster() or why_not_bytes(shape, settings):
+    """Bytes where they pay, except for vectors of floats, whose columns may differ widely in size.
+
+    It never depends on the other models of a stack.
+    """
+    if settings.device != "cpu" or settings.optimizer == "lbfgs" or not bytes_are_faster():
         return "float32"
-    inputs, units = weight_shapes(settings.sizes, settings.sharing)[0]
-    wide = inputs >= (INT8_CELL_WIDTH if settings.sharing else INT8_WIDTH)
-    return "int8" if wide and shape.width * units >= INT8_WEIGHTS else "float32"
+    layers = weight_shapes(settings.sizes, settings.sharing)
+    inputs, units = layers[0]
+    wide = inputs >= INT8_WIDTH and inputs * units >= INT8_WEIGHTS
+    if wide and can_stay_in_bytes(shape, settings):
+        return "int8"
+    large = any(rounding_pays(settings.batch_size, *hidden) for hidden in layers[:-1])
+    return "int8" if settings.sharing or (large and shape.of_images) else "float32"

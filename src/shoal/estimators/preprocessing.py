@@ -38,6 +38,7 @@ class Shape:
     dtype: np.dtype
     coded: bool = False  # whether the rows are `CodedFeatures`
     grid: Grid | None = None  # if the features are those of cells
+    of_images: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Preprocessed:
         described = self.jitter and (self.jitter.projection or self.jitter.features.kinds)
         dtype = np.dtype(np.float32) if described else self.train.dtype
         sizes, coded = (len(train), self.width, len(train.classes)), self.coding is not None
-        return Shape(*sizes, weight, augmented, dtype, coded, self.grid)
+        return Shape(*sizes, weight, augmented, dtype, coded, self.grid, self.spec.is_image)
 
     @property
     def grid(self) -> Grid | None:

@@ -11,7 +11,7 @@ from shoal.compute.limits import single_threaded_blas
 from shoal.compute.products import products_in
 from shoal.compute.threads import kept_threads, map_threads
 from shoal.data.rows import Rows
-from shoal.estimators.batch_reader import BatchReader, why_not_bytes
+from shoal.estimators.batch_reader import BatchReader
 from shoal.estimators.linear_path import solve_path
 from shoal.estimators.net_settings import NetSettings
 from shoal.estimators.preprocessing import Preprocessed
@@ -112,8 +112,8 @@ def _why_impossible(settings: NetSettings, data: Preprocessed) -> str:
         )
     if settings.optimizer == "lbfgs" and data.shape.augmented:
         return "optimizer='lbfgs' needs the same rows in every pass, so no shift or crop; use adamw"
-    if settings.precision == "int8" and (reason := why_not_bytes(data.shape, settings)):
-        return f"precision='int8' is not possible, since {reason}; use 'auto'"
+    if settings.optimizer == "lbfgs" and settings.precision == "int8":
+        return "precision='int8' is not possible, since L-BFGS needs exact gradients; use 'auto'"
     return ""
 
 

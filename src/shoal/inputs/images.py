@@ -76,7 +76,7 @@ def _formats() -> list[str]:
 
 def decode(photo: Photo, to: PhotoFormat) -> np.ndarray:
     """(H, W, 3) or (H, W, 1)"""
-    with _opened(photo) as image:
+    with opened(photo) as image:
         if image is not photo and to.size and min(image.size) >= 4 * max(to.size):
             image.draft(None, (2 * max(to.size),) * 2)  # JPEG can skip the fine detail
         image = _upright(image)
@@ -94,7 +94,7 @@ def peek(photo: Photo, small: int) -> tuple[Size, np.ndarray | None]:
 
     One with a side beyond `small` need not be decoded, so its sides may be the wrong way round.
     """
-    with _opened(photo) as image:
+    with opened(photo) as image:
         if _is_deep(image) or max(image.size) <= small:
             image = _upright(image)
         if not _is_deep(image):
@@ -106,7 +106,7 @@ def peek(photo: Photo, small: int) -> tuple[Size, np.ndarray | None]:
 
 
 @contextmanager
-def _opened(photo: Photo) -> Iterator[Image.Image]:
+def opened(photo: Photo) -> Iterator[Image.Image]:
     # An image that is still only an open file takes the same way as its path, and is left alone.
     if getattr(photo, "tile", None) and getattr(photo, "filename", "") and not photo.tell():  # type: ignore[union-attr]
         photo = photo.filename  # type: ignore[union-attr]

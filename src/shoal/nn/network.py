@@ -13,6 +13,7 @@ import numpy as np
 from shoal.compute.arrays import Array, namespace, on_host
 from shoal.compute.blocks import blocks
 from shoal.compute.divide import divide
+from shoal.compute.products import products_in
 from shoal.compute.randomness import generator
 from shoal.nn.cells import Sharing, regions
 from shoal.nn.layers import ACTIVATIONS
@@ -120,7 +121,9 @@ class Network:
             loss, dout = share * loss, share * dout
 
         grads: Params = {}
-        for layer in reversed(self.layers):
+        with products_in("float32", "cpu"):  # in bytes, all small probabilities would become 0
+            dout = self.layers[-1].backward(dout, caches.pop(), grads)
+        for layer in reversed(self.layers[:-1]):
             dout = layer.backward(dout, caches.pop(), grads)
         return loss, grads
 

@@ -103,7 +103,7 @@ def weight_pictures(predictor: Predictor, label: str) -> list[Picture]:
     net, shape = predictor.classifier, predictor.spec.shape
     images, scaler = find(predictor.steps, ImageStep), find(predictor.steps, Scaler)
     on_pixels = len(shape) in (2, 3) and not (images and images.kinds)
-    if not (on_pixels and scaler and isinstance(net, FittedNet)):
+    if not (on_pixels and scaler and isinstance(net, FittedNet)) or net.sharing:
         return []
     linear = "W2" not in net.params
     weights = scaler.scale[:, None] * net.params["W1"][:, : 20 if linear else MOST_TILES]

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from shoal.compute.threads import map_threads
-from shoal.inputs.images import Photo, PhotoFormat, _opened, decode
+from shoal.inputs.images import Photo, PhotoFormat, decode, opened
 from shoal.inputs.photos import Photos
 from shoal.inputs.spec import InputSpec
 from shoal.report.cards import Card, Example
@@ -63,7 +63,7 @@ def _picture(example: Example, side: int) -> Image.Image | None:
 
 def _decoded(photo: Photo, to: PhotoFormat, side: int) -> np.ndarray:
     """Upright, in colour and in its own proportions."""
-    with _opened(photo) as image:
+    with opened(photo) as image:
         if image is not photo:
             image.draft(None, (side, side))
         return decode(image, replace(to, size=None, grey=False))

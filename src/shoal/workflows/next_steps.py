@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.estimators import Patches
 from shoal.report import advice
 from shoal.report.cards import label_text
 from shoal.report.mistakes import COMMON_FROM, noun
@@ -146,6 +147,8 @@ def _on_settings(best: Result, score: str, command: Command) -> list[Advice]:
     def tune(name: str, values: list[Any]) -> list[str]:
         """The other settings stay at their best."""
         axes = {key: [value] for key, value in best.params.items() if key not in SET_BY_OPTIONS}
+        if len(kinds := best.model.kinds) == 1 and isinstance(kinds[0], Patches):
+            axes |= {key: [getattr(kinds[0], key)] for key in ("n_filters", "size", "cells")}
         axes[name] = values
         grid = [f"{key}={','.join(map(setting_text, each))}" for key, each in axes.items()]
         features = None if best.recipe.features == "pixels" else best.recipe.features

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any
 
 from shoal.estimators import (
@@ -17,60 +16,16 @@ from shoal.estimators import (
     Patches,
 )
 from shoal.estimators.features import ImageFeatures
+from shoal.nn.cells import Sharing
+from shoal.nn.network import weight_shapes
 from shoal.workflows.problem import LARGE_SIDE, Problem
+from shoal.workflows.usual_nets import GPU_NET, NETS, Net
 
 MODELS = ("knn", "softmax", "svm", "net")
-
-
-@dataclass(frozen=True)
-class Net:
-    hidden: tuple[int, ...]
-    epochs: int
-    rate: float
-    batch: int = 256
-    reg: float = 0.3
-    dropout: float = 0.2
-    smoothing: float = 0.1
-    activation: str = "relu"
-    batch_norm: bool = False
-    axes: int = 0  # of a PCA in front
-    shifts: bool = False
-    crop: float = 0.0
-    mixup: float = 0.0
-
-
-_DEEP: dict[str, Any] = {"dropout": 0, "activation": "gelu", "batch_norm": True, "shifts": True}
-_PATCHES: dict[str, Any] = {"reg": 0.1, "dropout": 0.1, "activation": "gelu"}
-NETS = {
-    "pixels": {
-        "quick": Net((256,), 2, 1e-2, reg=0.05, dropout=0, smoothing=0, axes=88),
-        "standard": Net((512, 256), 9, 7e-3, batch=512, reg=0.1, axes=192, **_DEEP),
-        "thorough": Net((1024, 256), 25, 5e-3, batch=512, axes=256, **_DEEP),
-    },
-    "hog": {
-        "quick": Net((256,), 3, 3e-3, reg=0.05, dropout=0),
-        "standard": Net((512,), 8, 3e-3, reg=0.1),
-        "thorough": Net((512,), 12, 3e-3, reg=0.1),
-    },
-    "patches": {
-        "quick": Net((256,), 3, 2e-3, **_PATCHES),
-        "standard": Net((256,), 8, 2e-3, **_PATCHES),
-        "thorough": Net((256,), 11, 2e-3, **_PATCHES),
-    },
-    "vectors": {
-        "quick": Net((256,), 3, 3e-3, dropout=0),
-        "standard": Net((256,), 10, 3e-3),
-        "thorough": Net((1024, 256), 20, 2e-3, activation="gelu"),
-    },
-}
-# What "thorough" means for pixels on a GPU. Without CUDA's bfloat16 it gets a tenth of the epochs.
-GPU_NET = replace(
-    Net((8192, 2048, 2048), 400, 2e-3, batch=2048, reg=0.1, axes=768, **_DEEP),
-    dropout=0.1,
-    crop=0.3,
-    mixup=0.4,
-)
 FILTERS = {"quick": 48, "standard": 192, "thorough": 320}
+CELL_FILTERS, CELLS = {"quick": 32, "standard": 96, "thorough": 128}, 6  # for shared layers
+SHARED_FROM = 400  # rows; on fewer, shared layers only take longer
+PATCH_BYTES = 13 * 10**8  # for the features of all rows; their mirror images take as much again
 LINEAR_AXES = {"quick": 128, "standard": 256, "thorough": 384}
 # A grid shrinks until it fits into so many multiplications, down to a single setting.
 GRID_BUDGET = {"quick": 0, "standard": 6e9, "thorough": 4e11}
@@ -177,7 +132,11 @@ def _net_recipe(problem: Problem, bare: Recipe) -> Recipe:
     estimator, pixels = bare.estimator, bare.features == "pixels" and problem.is_image
     kind = bare.features if pixels or bare.features in ("hog", "patches") else "vectors"
     net = NETS[kind][problem.effort]
-    if problem.is_thumbnail and problem.effort != "thorough":
+    if kind == "patches" and problem.rows >= SHARED_FROM and not problem.is_thumbnail:
+        net = NETS["patch cells"][problem.effort]
+        size = 4 if problem.side < 3 * LARGE_SIDE else 6
+        estimator.features = _patches(problem, CELL_FILTERS[problem.effort], size, CELLS)
+    elif problem.is_thumbnail and problem.effort != "thorough":
         net = replace(NETS["hog"][problem.effort], hidden=(128,), rate=1e-2, dropout=0.1)
     elif pixels and problem.effort == "thorough" and problem.device != "cpu":
         cuda = problem.device.startswith("cuda")
@@ -187,11 +146,12 @@ def _net_recipe(problem: Problem, bare: Recipe) -> Recipe:
     if 0 < net.axes < width / 2:
         width = max(min(net.axes, problem.rows // 4), 1)
         estimator.pca = PCA(width, whiten=0.7, solver="sampled", random_state=problem.seed)
-    net = replace(net, batch=problem.batch(net.batch))
+    net = net.in_batches_of(problem.batch(net.batch))
     net = replace(net, epochs=problem.epochs(net.epochs, net.batch))
     estimator.shift, estimator.crop = problem.side // LARGE_SIDE if net.shifts else 0, net.crop
     estimator.classifier.set_params(
         hidden=net.hidden,
+        windows=net.windows,
         learning_rate=net.rate,
         reg=net.reg,
         epochs=net.epochs,
@@ -240,10 +200,15 @@ def _features(problem: Problem, name: str) -> ImageFeatures | list[ImageFeatures
     if name == "hog":
         cells = min(7 if grey else 5, max(problem.side // 3, 1))
         return [HOG(cells), ColorHistogram(cells=max(cells, 4))]
-    size, cells = (6, 3) if large else (3, 2)
-    count = FILTERS[problem.effort] // (1 if large else 4)
-    # Features of all rows and their mirror images are held, so very large sets get fewer.
-    count = max(min(count, 18 * 10**6 // problem.rows) // 2 * 2, 12)
+    count = FILTERS[problem.effort]
+    return _patches(problem, count, 6, 3) if large else _patches(problem, count // 4, 3, 2)
+
+
+def _patches(problem: Problem, count: int, size: int, cells: int) -> Patches:
+    """With fewer filters for very large sets. Those for shared layers are always held as bytes."""
+    bytes_each = 1 if cells == CELLS else 4
+    most = PATCH_BYTES // (problem.rows * 2 * cells**2 * bytes_each)
+    count = max(min(count, most) // 2 * 2, 12)
     return Patches(count, size=size, cells=cells, random_state=problem.seed)
 
 
@@ -259,7 +224,11 @@ def _width(problem: Problem, model: Model) -> int:
 
 def _with_net_grid(recipe: Recipe, problem: Problem, net: Net, width: int) -> Recipe:
     """Rates and regularisation around the recipe's own, as far as the budget goes."""
-    weights = sum(a * b for a, b in pairwise((width, *net.hidden, problem.classes)))
+    sharing = Sharing((CELLS, CELLS), net.windows) if net.windows else None
+    layers = weight_shapes((width, *net.hidden, problem.classes), sharing)
+    uses = [down * across for down, across in sharing.grids[1:]] if sharing else []
+    uses += [1] * (len(layers) - len(uses))
+    weights = sum(a * b * count for (a, b), count in zip(layers, uses, strict=True))
     cost = net.epochs * problem.rows * (3 * weights + STEP_OVERHEAD * len(net.hidden) / net.batch)
     further = {
         name: [float(f"{value * step**power:.1g}") for power in range(-2, 3)]
