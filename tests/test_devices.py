@@ -45,7 +45,9 @@ MODELS = [
 
 
 @pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
-def test_training_follows_numpys_step_for_step(device, model, digits):
+def test_training_follows_numpys_step_for_step(device, model, digits, monkeypatch):
+    for module in ("estimators.gradient", "features.patches"):
+        monkeypatch.setattr(f"shoal.{module}.bytes_are_faster", lambda: False)
     split = digits.X_train, digits.y_train, digits.X_test, digits.y_test
     ours, expected = (clone(model).on(d).fit(*split).classifier_.history_ for d in (device, "cpu"))
     assert_allclose(ours["loss"], expected["loss"], rtol=2e-3)

@@ -76,14 +76,14 @@ class Parts:
     @classmethod
     def of(cls, data: Dataset, search: Search, recipe: Recipe) -> "Parts":
         rows = data.rows["train"].with_classes()
-        test = _like_train(data, "test") if "test" in data.rows else None
+        test = data.like_train("test") if "test" in data.rows else None
         if not search.validates:
             return cls(None, rows, True, test)
         if search.folds or search.contiguous:
             rows = replace(rows, groups=None) if search.contiguous else rows
             return cls(search.sweep(recipe).folds(rows, None, search.seed), rows, True, test)
         if "val" in data.rows:
-            train, val, scarce = rows, _like_train(data, "val"), False
+            train, val, scarce = rows, data.like_train("val"), False
         else:
             share = splits.validation_share(data.rows["train"])
             train, val = search.splitter(search.seed).hold_out(data.rows["train"], share)
@@ -108,10 +108,3 @@ def is_unbalanced(rows: Rows) -> bool:
     counts = np.bincount(rows.labels)
     counts = counts[counts >= COUNTS_FROM]
     return len(counts) > 1 and counts.max() >= UNBALANCED_FROM * counts.min()
-
-
-def _like_train(data: Dataset, part: str) -> Rows:
-    try:
-        return Rows.accepted(data.rows[part], data.spec)
-    except ValueError as error:
-        raise ValueError(f"{data.name}, {part} split: {error}") from error
