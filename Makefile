@@ -7,7 +7,7 @@ demo: .venv/plain
 	$(BIN)/shoal train
 
 test: .venv/dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n logical
 
 lint: .venv/dev
 	$(BIN)/ruff check .
