@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -21,7 +22,9 @@ from shoal import (
     Sweep,
     save_model,
 )
-from shoal.compute import devices
+from shoal.compute import devices, replay
+from shoal.compute.products import products_in
+from shoal.neighbors.search import Index
 from shoal.workflows import recipes
 
 
@@ -101,6 +104,107 @@ def test_neighbours_are_exactly_the_cpus_ties_included(device, metric, dtype, le
         for d in (device, "cpu")
     )
     assert_array_equal(ours, expected)
+
+
+def callers_autocast(torch, device):
+    kind = devices.torch_device(device).type
+    return torch.autocast(kind, torch.float16 if kind == "mps" else torch.bfloat16)
+
+
+def assert_close_rows_are_found_exactly(device):
+    """In two tight clusters, whose distances are lost if a product is rounded."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((2, 64))[np.arange(900) % 2] + rng.normal(0, 0.02, (900, 64))
+    X = X.astype(np.float32)
+    found, expected = (Index(X[:700], "l2", d).search(X[700:], 5) for d in (device, "cpu"))
+    assert_array_equal(found, expected)
+
+
+def test_neighbours_stay_exact_inside_a_callers_autocast(device, torch):
+    with callers_autocast(torch, device):
+        assert_close_rows_are_found_exactly(device)
+
+
+def test_neighbours_stay_exact_when_a_caller_lowers_float32s_precision(device, torch):
+    torch.set_float32_matmul_precision("medium")
+    try:
+        assert_close_rows_are_found_exactly(device)
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(("backend", "precision"), [("cuda", "tf32"), ("mkldnn", "bf16")])
+def test_neighbours_stay_exact_when_a_caller_lowers_one_backends_precision(
+    device, torch, backend, precision
+):
+    if not hasattr(torch.backends, "fp32_precision"):
+        pytest.skip("needs PyTorch 2.9")
+    matmul = getattr(torch.backends, backend).matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, precision
+    try:
+        assert_close_rows_are_found_exactly(device)
+    finally:
+        matmul.fp32_precision = before
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Model(LinearClassifier(), features=Patches(8, size=3, cells=2), pca=PCA(20)),
+        Model(NetClassifier(16, epochs=2)),
+    ],
+    ids=["linear", "net"],
+)
+def test_a_callers_autocast_changes_no_model(device, model, digits, torch):
+    def scores():
+        split = digits.X_train[:300], digits.y_train[:300], digits.X_test, digits.y_test
+        return clone(model).on(device).fit(*split).predict_proba(digits.X_test)
+
+    with callers_autocast(torch, device):
+        inside = scores()
+    assert_allclose(inside, scores(), atol=1e-5)
+
+
+def test_a_callers_autocast_changes_no_iterated_pca(device, torch):
+    X = np.random.default_rng(0).standard_normal((2000, 1000), np.float32)
+    with callers_autocast(torch, device):
+        inside = PCA(4, device=device).fit_transform(X)
+    assert_allclose(inside, PCA(4, device=device).fit_transform(X), atol=1e-4)
+
+
+def test_float32_on_mps_warns_of_nothing(torch, monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    with products_in("float32", "mps"):
+        assert not torch.is_autocast_enabled("mps")
+        assert torch.get_autocast_dtype("mps") == torch.float16  # which every Mac has
+
+
+def test_l1_on_mps_is_searched_on_the_host(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    X = np.random.default_rng(0).random((200, 40))
+    assert_array_equal(*(Index(X, "l1", d).search(X[:9], 3) for d in ("mps", "cpu")))
+
+
+@pytest.mark.parametrize(("capability", "new"), [((6, 0), False), ((7, 5), False), ((8, 0), True)])
+def test_only_newer_cards_take_an_int8_product(torch, monkeypatch, capability, new):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(devices, "torch_device", lambda _: torch.device("cpu"))
+    monkeypatch.setattr(torch, "_int_mm", int_mm := MagicMock(wraps=torch._int_mm))
+    X = np.random.default_rng(0).integers(0, 256, (200, 40), np.uint8)
+    assert_array_equal(*(Index(X, "l2", d).search(X[:9], 3) for d in ("cuda", "cpu")))
+    assert int_mm.called == new
+
+
+def test_each_cards_step_is_recorded_once_on_a_stream_of_that_card(torch, monkeypatch):
+    monkeypatch.setattr(torch, "cuda", cuda := MagicMock())
+    cuda.Stream = lambda device: MagicMock(device=device)
+    for card in map(torch.device, ("cuda:0", "cuda:1")):
+        run = replay.Replay(step := MagicMock())
+        for _ in range(9):
+            run({"rows": MagicMock(device=card)})
+        assert step.call_count == replay.WARM_UP_STEPS + 1
+        assert cuda.graph.call_args.kwargs["stream"].device == card
 
 
 def test_bfloat16_rounds_the_products_and_keeps_float32_weights(device, digits):

@@ -6,7 +6,7 @@
 import re
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -43,6 +43,27 @@ def torch_device(device: str) -> Any:
     if found.type == "mps" and not torch.backends.mps.is_available():
         raise ValueError("device='mps' needs a Mac with Apple silicon; use the device cpu")
     return found
+
+
+def is_ampere_or_later(device: str) -> bool:
+    """Older CUDA cards only emulate bfloat16, and PyTorch's int8 product fails on some."""
+    if not device.startswith("cuda"):
+        return False
+    found = torch_device(device)
+    import torch
+
+    return not torch.version.hip and torch.cuda.get_device_capability(found) >= (8, 0)
+
+
+def autocast(device: str, enabled: bool) -> AbstractContextManager[Any]:
+    """Turn PyTorch's products in bfloat16 on or off, whatever `autocast` a caller has opened."""
+    if device == "cpu":
+        return nullcontext()
+    kind = torch_device(device).type
+    import torch
+
+    dtype = torch.bfloat16 if enabled else None  # MPS may warn of that type even when it is off
+    return torch.autocast(kind, dtype, enabled, cache_enabled=False)  # a cache breaks CUDA graphs
 
 
 def free_bytes(device: str) -> int:

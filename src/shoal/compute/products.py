@@ -1,7 +1,7 @@
 """Matrix products, laid out for stacks of models."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
 from operator import iadd
@@ -9,7 +9,7 @@ from operator import iadd
 import numpy as np
 
 from shoal.compute.arrays import Array, on_host
-from shoal.compute.devices import torch_device
+from shoal.compute.devices import autocast
 from shoal.compute.divide import THREAD_PRODUCTS, divide
 from shoal.compute.rounded import rounded_matmul, rounding_pays
 from shoal.compute.scaled_bytes import ScaledBytes
@@ -20,15 +20,9 @@ _in_bytes = ContextVar("in_bytes", default=False)
 @contextmanager
 def products_in(precision: str, device: str) -> Iterator[None]:
     """Inside the block, a `product` rounds its factors to `precision`; all else stays float32."""
-    autocast = nullcontext()
-    if device != "cpu":  # also turns off a caller's own
-        import torch
-
-        kind = torch_device(device).type
-        autocast = torch.autocast(kind, torch.bfloat16, precision == "bfloat16", False)
     token = _in_bytes.set(precision == "int8")
     try:
-        with autocast:
+        with autocast(device, enabled=precision == "bfloat16"):
             yield
     finally:
         _in_bytes.reset(token)

@@ -39,32 +39,36 @@ class Replay:
     On CUDA the step is recorded once, and then replayed without Python in between.
     """
 
-    def __init__(self, step: Callable[[dict[str, Any]], Any]) -> None:
-        self.step, self.calls = step, 0
-        self.inputs: dict[str, Any] = {}
+    def __init__(self, step: Step) -> None:
+        self.step, self.warm_ups = step, 0
+        self.inputs: dict[str, Array] = {}
+        self.stream: Any = None
         self.graph: Any = None
-        self.output: Any = None
+        self.output: Array = None
 
-    def __call__(self, inputs: dict[str, Any]) -> Any:
-        import torch
-
+    def __call__(self, inputs: dict[str, Array]) -> Array:
         self.inputs = self.inputs or {name: value.clone() for name, value in inputs.items()}
         for name, value in inputs.items():
             self.inputs[name].copy_(value)
-        self.calls += 1
-        if not value.is_cuda:
-            return self.step(self.inputs)
-        with torch.cuda.device(value.device):
-            if self.calls <= WARM_UP_STEPS:  # on a side stream, as PyTorch asks
-                main, side = torch.cuda.current_stream(), torch.cuda.Stream()
-                side.wait_stream(main)
-                with torch.cuda.stream(side):
+        device = next(iter(inputs.values())).device
+        return self._on_cuda(device) if device.type == "cuda" else self.step(self.inputs)
+
+    def _on_cuda(self, device: Any) -> Array:
+        from torch import cuda
+
+        with cuda.device(device):
+            if self.stream is None:  # PyTorch's own for recording is on the first card it met
+                self.stream = cuda.Stream(device)
+            if self.warm_ups < WARM_UP_STEPS:
+                self.warm_ups += 1
+                self.stream.wait_stream(cuda.current_stream())
+                with cuda.stream(self.stream):
                     self.output = self.step(self.inputs)
-                main.wait_stream(side)
+                cuda.current_stream().wait_stream(self.stream)
                 return self.output.clone()
             if self.graph is None:
-                self.graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
+                self.graph = cuda.CUDAGraph()
+                with cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
                     self.output = self.step(self.inputs)
             self.graph.replay()
             return self.output.clone()

@@ -6,7 +6,7 @@ import numpy as np
 
 from shoal.compute.arrays import Array, on_host, to_numpy
 from shoal.compute.blocks import blocks, row_blocks
-from shoal.compute.devices import check_room, put
+from shoal.compute.devices import autocast, check_room, put
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.products import products_in
 from shoal.compute.threads import kept_threads, map_threads
@@ -146,7 +146,7 @@ def _train_by_lbfgs(
     stack: Sequence[NetSettings], data: Preprocessed, progress: Progress
 ) -> list[Trial]:
     trials, scaler = {}, data.scaler(stack[0].scaling)
-    with single_threaded_blas(), kept_threads():
+    with single_threaded_blas(), kept_threads(), autocast(stack[0].device, enabled=False):
         for model, params, objectives in solve_path(stack, data, progress):
             curves = History(1).curves() | {"loss": np.array([objectives])}
             trials[model] = Trial(state=_final_state(params, curves, scaler, 0))
@@ -177,7 +177,8 @@ def _verdicts(
     assert data.val is not None
     network = Network(params, settings.activation, sharing=settings.sharing)
     scores = (some[0] for some in _scores(network, data.val, X, scaler))
-    return Verdicts.of(scores, data.val, SCORE_KINDS[settings.loss], data.scoring)
+    with autocast(settings.device, enabled=False):
+        return Verdicts.of(scores, data.val, SCORE_KINDS[settings.loss], data.scoring)
 
 
 def _trial(solver: Solver, scaler: Scaler, model: int) -> Trial:

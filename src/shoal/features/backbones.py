@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.compute.devices import torch_device
+from shoal.compute.devices import autocast, torch_device
 from shoal.compute.threads import thread_count
 from shoal.features import hub
 from shoal.features.backbone_files import (
@@ -40,12 +40,13 @@ class Backbone:
         """(N, H, W, C) from 0 to 255 -> (N, D)"""
         import torch
 
-        model = self.model.to(place := torch_device("torch" if device == "cpu" else device))
+        device = "torch" if device == "cpu" else device
+        model = self.model.to(place := torch_device(device))
         pixels = np.moveaxis(images, -1, 1).astype(np.float32) * np.float32(self.intake.scale)
         threads = torch.get_num_threads()
         torch.set_num_threads(thread_count())
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), autocast(device, enabled=False):
                 x = torch.from_numpy((pixels - self.intake.mean) / self.intake.std)
                 x = torch.nn.functional.interpolate(x, (size, size), mode="bicubic", antialias=True)
                 x = x.to(place).expand(-1, 3, -1, -1)

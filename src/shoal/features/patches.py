@@ -10,7 +10,7 @@ from shoal.checks import MisfitError
 from shoal.compute.arrays import Array, to_numpy
 from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel, kernel_without_allocation
-from shoal.compute.devices import put
+from shoal.compute.devices import autocast, put
 from shoal.compute.int8 import MOST_TERMS, SEVEN_BITS, SMALLEST_STEP, byte_product, bytes_are_faster
 from shoal.compute.limits import single_threaded_blas
 from shoal.data.rows import Rows
@@ -55,7 +55,9 @@ class FittedPatches(Descriptor):
         ys, xs = (patch_starts(side - self.size + 1) for side in images.shape[1:3])
         down, across = (cell_weights(len(p), self.cells) * (self.cells / len(p)) for p in (ys, xs))
         if self.device != "cpu":
-            return self._on_device(*(put(a, self.device) for a in (images, ys, xs, down, across)))
+            tensors = [put(array, self.device) for array in (images, ys, xs, down, across)]
+            with autocast(self.device, enabled=False):
+                return self._on_device(*tensors)
         cells, count = self.cells, 2 * self.filters.shape[1]
         out = np.empty((len(images), cells, cells, count), np.float32)
         sums = np.empty((cells + 1, len(xs), count), np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.checks import MisfitError
 from shoal.compute.blocks import index_blocks
-from shoal.compute.devices import resident
+from shoal.compute.devices import autocast, resident
 from shoal.compute.int8 import MOST_TERMS, SEVEN_BITS, bytes_are_faster
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.randomness import sample
@@ -122,7 +122,7 @@ def learn_pca(
         # The unit keeps products within float32's range.
         scaler = Scaler(mean, np.full(width, 1 / (np.sqrt(variance.mean()) or 1.0)))
         in_bytes = rounds and X.dtype == np.uint8 and device == "cpu" and _bytes_pay(width)
-        with resident():
+        with resident(), autocast(device, enabled=False):
             squares, axes, projected = _iterated(X, index, scaler, count, device, seed, in_bytes)
 
     signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])

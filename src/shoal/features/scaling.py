@@ -9,7 +9,7 @@ import numpy as np
 from shoal.compute.arrays import Array, namespace, on_host, to_device_of, to_numpy
 from shoal.compute.blocks import row_blocks
 from shoal.compute.compiled import kernel
-from shoal.compute.devices import put
+from shoal.compute.devices import autocast, put
 from shoal.compute.gather import gather, gather_halves
 from shoal.compute.int8 import SEVEN_BITS, byte_product, encode
 from shoal.compute.products import product
@@ -124,7 +124,8 @@ class Projection:
         def fill(part: slice) -> None:
             out[part] = to_numpy(scaler.take(data, index[part], matrix.dtype) @ matrix)
 
-        map_threads(fill, row_blocks(len(index), X.shape[1]), None if on_host(data) else 1)
+        with autocast(self.device, enabled=False):
+            map_threads(fill, row_blocks(len(index), X.shape[1]), None if on_host(data) else 1)
         return out
 
     def on(self, device: str) -> "Projection":

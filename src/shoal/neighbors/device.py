@@ -1,15 +1,19 @@
 """Lower bounds on a GPU, of which only each query's lowest few come back to be verified."""
 
-from typing import Any
-
 import numpy as np
 
-from shoal.compute.arrays import to_numpy
-from shoal.compute.devices import free_bytes, put
+from shoal.compute.arrays import Array, to_numpy
+from shoal.compute.devices import autocast, free_bytes, is_ampere_or_later, put
 from shoal.neighbors.euclidean import EuclideanBound, gamma
 from shoal.neighbors.manhattan import ManhattanBound
 
 INT8_WIDTH = 2**14  # up to which a squared distance between pixels fits in an int32
+PIECE_ROWS = 4096  # that are held in a wider type at a time
+
+
+def searches_on(device: str, metric: str) -> bool:
+    """On MPS, an L1 `cdist` would hold queries x rows x width values, so the host does it."""
+    return device != "cpu" and (device, metric) != ("mps", "l1")
 
 
 class DeviceShortlist:
@@ -19,13 +23,12 @@ class DeviceShortlist:
         self.spare, self.batch = 32, min(free_bytes(device) // 32, 2**29) // len(rows)
         self.device, self.count, self.width = device, len(rows), rows.shape[1]
         self.bound: ManhattanBound | EuclideanBound | None = None
+        has_int8 = device == "torch" or is_ampere_or_later(device)
         if metric == "l1":
             self.bound = ManhattanBound(rows)
-            self.rows, self.terms = (
-                put(self.bound.codes[:], device),
-                put(-self.bound.errors, device),
-            )
-        elif metric == "l2" and integers and self.width <= INT8_WIDTH and device != "mps":
+            self.rows = put(self.bound.codes[:], device)
+            self.terms = put(-self.bound.errors, device)
+        elif metric == "l2" and integers and has_int8 and self.width <= INT8_WIDTH:
             self.rows, self.terms = self._signed(rows)
         else:
             self.bound = EuclideanBound(rows, metric == "cosine")
@@ -42,30 +45,38 @@ class DeviceShortlist:
             offsets = to_numpy(squares)[: len(queries)]
         else:
             sketch, offsets = self.bound.of_queries(queries)
-            bounds = self._bounds(put(sketch, self.device))
+            with autocast(self.device, enabled=False):
+                bounds = self._bounds(put(sketch, self.device))
         values, rows = bounds.topk(count, largest=False, sorted=False)
         return to_numpy(rows), to_numpy(values.amax(1)).astype(np.float64) + offsets
 
-    def _bounds(self, sketch: Any) -> Any:
+    def _bounds(self, sketch: Array) -> Array:
         import torch
 
+        pieces = self.rows.split(PIECE_ROWS)
         if isinstance(self.bound, ManhattanBound):
-            parts = [
-                torch.cdist(sketch.float(), rows.float(), p=1) for rows in self.rows.split(4096)
-            ]
-            return torch.cat(parts, 1) * (1 - gamma(self.width + 8)) + self.terms
-        allowed = torch.get_float32_matmul_precision()
-        torch.set_float32_matmul_precision("highest")  # the allowance is for true float32
-        try:
+            distances = [torch.cdist(sketch.float(), rows.float(), p=1) for rows in pieces]
+            return torch.cat(distances, 1) * (1 - gamma(self.width + 8)) + self.terms
+        if self.device == "mps" or _float32_is_full():
             return sketch @ self.rows.T
-        finally:
-            torch.set_float32_matmul_precision(allowed)
+        # The bound allows only for float32's rounding, and the caller's setting is theirs to keep.
+        return torch.cat([(sketch.double() @ rows.double().T).float() for rows in pieces], 1)
 
-    def _signed(self, rows: np.ndarray) -> tuple[Any, Any]:
+    def _signed(self, rows: np.ndarray) -> tuple[Array, Array]:
         """Pixels less 128, padded to the multiples that the product needs; their squared norms."""
         import torch
 
         signed = (put(rows, self.device) ^ 128).view(torch.int8)
         signed = torch.nn.functional.pad(signed, (0, -rows.shape[1] % 8, 0, -len(rows) % 32))
-        squares = [part.int().square().sum(1, dtype=torch.int32) for part in signed.split(4096)]
-        return signed, torch.cat(squares)
+        pieces = signed.split(PIECE_ROWS)
+        return signed, torch.cat([part.int().square().sum(1, dtype=torch.int32) for part in pieces])
+
+
+def _float32_is_full() -> bool:
+    """Whether PyTorch may not take float32 products in TF32 or bfloat16."""
+    import torch
+
+    try:
+        return torch.get_float32_matmul_precision() == "highest"
+    except RuntimeError:  # a backend's `fp32_precision` was lowered
+        return False

@@ -11,7 +11,7 @@ from shoal.lazy import lazy
 from shoal.neighbors import distances
 from shoal.neighbors.bounds import PROBE_FROM, Bounds
 from shoal.neighbors.copies import copies_are_common, earlier_copies
-from shoal.neighbors.device import DeviceShortlist
+from shoal.neighbors.device import DeviceShortlist, searches_on
 from shoal.neighbors.matrix import Matrix, without_tiny_rows
 from shoal.neighbors.protocol import Bound
 from shoal.neighbors.tree import LEAST_ROWS, MOST_WIDTH, TreeShortlist
@@ -95,7 +95,7 @@ class Index:
         integers = queries.dtype == rows.dtype == np.uint8
         if integers not in self._shortlists:
             narrow = rows.shape[1] <= MOST_WIDTH and metric != "cosine"
-            if self.device != "cpu":
+            if searches_on(self.device, metric):
                 self._shortlists[integers] = DeviceShortlist(
                     self._whole, metric, self.device, integers
                 )

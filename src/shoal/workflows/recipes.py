@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shoal.compute.devices import is_ampere_or_later
 from shoal.estimators import (
     HOG,
     PCA,
@@ -139,9 +140,9 @@ def _net_recipe(problem: Problem, bare: Recipe) -> Recipe:
     elif problem.is_thumbnail and problem.effort != "thorough":
         net = replace(NETS["hog"][problem.effort], hidden=(128,), rate=1e-2, dropout=0.1)
     elif pixels and problem.effort == "thorough" and problem.device != "cpu":
-        cuda = problem.device.startswith("cuda")
-        net = GPU_NET if cuda else replace(GPU_NET, epochs=GPU_NET.epochs // 10)
-        estimator.classifier.set_params(precision="bfloat16" if cuda else "auto")
+        fast = is_ampere_or_later(problem.device)
+        net = GPU_NET if fast else replace(GPU_NET, epochs=GPU_NET.epochs // 10)
+        estimator.classifier.set_params(precision="bfloat16" if fast else "auto")
     width = _width(problem, estimator)
     if 0 < net.axes < width / 2:
         width = max(min(net.axes, problem.rows // 4), 1)

@@ -63,7 +63,7 @@ NETS = {
         "thorough": Net((1024, 256), 20, 2e-3, activation="gelu"),
     },
 }
-# What "thorough" means for pixels on a GPU. Without CUDA's bfloat16 it gets a tenth of the epochs.
+# What "thorough" means for pixels on a GPU. Without a fast bfloat16 it gets a tenth of the epochs.
 GPU_NET = replace(
     Net((8192, 2048, 2048), 400, 2e-3, batch=2048, reg=0.1, axes=768, **_DEEP),
     dropout=0.1,
