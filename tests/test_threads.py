@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from shoal import KNNClassifier, limit_threads
 from shoal.compute import limits
+from shoal.compute.accelerate import Accelerate
 from shoal.compute.blocks import blocks
 from shoal.compute.divide import divide, thread_pool
 from shoal.compute.threads import map_threads, stop_if_abandoned, sum_threads, thread_count
@@ -87,6 +88,27 @@ def test_a_blas_with_a_limit_per_thread_is_limited_in_every_thread(sixteen_cores
     with thread_pool():
         assert divide(lambda _: blas.num_threads, 16, 16) == [1] * 16
     assert blas.num_threads == 16
+
+
+class ApplesSwitch(threading.local):
+    single_threaded = 0
+
+    def BLASGetThreading(self):
+        return self.single_threaded
+
+    def BLASSetThreading(self, value):
+        self.single_threaded = value
+
+
+def test_any_limit_turns_accelerates_threads_off_and_leaves_us_ours(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(limits, "usable_cores", lambda: 8)
+    blas = Accelerate(switch := ApplesSwitch())
+    monkeypatch.setattr(limits, "_loaded_blas", lambda: [blas])
+    with limit_threads(3):
+        assert (switch.single_threaded, thread_count()) == (1, 3)
+    assert set(map_threads(lambda _: switch.single_threaded, range(50))) == {1}
+    assert (switch.single_threaded, thread_count()) == (0, 8)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

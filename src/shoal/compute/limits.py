@@ -1,8 +1,8 @@
 """How many threads shoal and BLAS may use.
 
-OpenBLAS has one limit for the whole process; MKL, and OpenBLAS built on OpenMP, have one for each
-thread. Blocks in several threads may overlap and end in any order, so each open block is listed
-with the values that it found, and hands them on if it ends before a later one.
+OpenBLAS has one limit for the whole process; MKL, Accelerate, and OpenBLAS built on OpenMP, have
+one for each thread. Blocks in several threads may overlap and end in any order, so each open block
+is listed with the values that it found, and hands them on if it ends before a later one.
 """
 
 import os
@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy  # noqa: F401  (loads the BLAS that the controller must find)
 from threadpoolctl import OpenBLASController, ThreadpoolController
+
+from shoal.compute.accelerate import find_accelerate
 
 
 @dataclass(eq=False)
@@ -95,7 +97,8 @@ def _close(limit: _Limit) -> None:
 def _limits_on(library: Any, limits: list[_Limit]) -> list[_Limit]:
     """Those that bind `library` in this thread."""
     limits = [limit for limit in limits if library in limit.found]
-    if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp":
+    on_openmp = getattr(library, "threading_layer", "") == "openmp"
+    if on_openmp or library.internal_api in ("mkl", "accelerate"):
         return [limit for limit in limits if limit.thread == threading.get_ident()]
     return limits
 
@@ -114,7 +117,8 @@ def _loaded_blas() -> list[Any]:
 
 @cache
 def _find_blas(with_scipy: bool) -> list[Any]:
-    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+    known = ThreadpoolController().select(user_api="blas").lib_controllers
+    for library in (*known, *find_accelerate()):
         _libraries.setdefault(library.filepath, library)
     return list(_libraries.values())
 
