@@ -19,7 +19,11 @@ GRID = {"hidden": [8, 16, 24], "learning_rate": [1e-3, 1e-2, 3e-2]}
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    eager = {"distributed.scheduler.active-memory-manager.interval": "20ms"}
+    with (
+        pytest.importorskip("dask").config.set(eager),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+    ):
         yield cluster
 
 
@@ -38,6 +42,7 @@ def test_a_cluster_gives_the_local_results_and_gets_the_data_once(cluster, monke
     monkeypatch.setattr(distributed.Client, "scatter", counted)
     with distributed.Client(cluster) as client, parallel_config(backend="dask"):
         remote = scores()
+        assert client.amm.running()
         tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
         between = client.run(
             lambda dask_worker: sum(t["total"] for t in dask_worker.transfer_incoming_log)

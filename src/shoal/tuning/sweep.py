@@ -176,7 +176,8 @@ class Sweep(ClassifierMixin, Estimator):
                 searched, folds.each, self.halving, log, workers, cache, with_verdicts
             )
             try:
-                search.run(progress)
+                with workers.keeping_data():
+                    search.run(progress)
             finally:
                 self._summarise(results := tabulate(search, settings))
             if results["trained"].max() < 1:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,7 +58,20 @@ class Workers:
         self.count: int | None = None  # as many as there are threads
         if n_jobs or not self.local:
             self.count = effective_n_jobs(n_jobs or configured or -1)
+        self._client = getattr(self.backend, "client", None)  # Dask's
         self._sent: dict[int, tuple[np.ndarray, Any]] = {}
+
+    @contextmanager
+    def keeping_data(self) -> Iterator[None]:
+        """Pause Dask's active memory manager, which drops all copies but one between rungs."""
+        if self._client is None or not self._client.amm.running():
+            yield
+            return
+        self._client.amm.stop()
+        try:
+            yield
+        finally:
+            self._client.amm.start()
 
     def run(
         self,
@@ -111,10 +124,10 @@ class Workers:
 
     def _send(self, array: np.ndarray) -> Any:
         """Send `array` to each Dask worker once. joblib would send it again for every rung."""
-        if not hasattr(self.backend, "client"):
+        if self._client is None:
             return array
         if id(array) not in self._sent:
-            (future,) = self.backend.client.scatter([array], broadcast=True, hash=False)
+            (future,) = self._client.scatter([array], broadcast=True, hash=False)
             self._sent[id(array)] = array, future
         return self._sent[id(array)][1]
 
