@@ -4,6 +4,7 @@ import hashlib
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -59,7 +60,7 @@ def test_bad_mirrors_are_passed_over_and_the_files_are_fetched_once(mirrors):
 
 def test_when_all_fail_the_message_says_where_to_put_the_file(mirrors, tmp_path):
     mirrors("cut", "page", "down")
-    with pytest.raises(OSError, match=r"put it at .*cache.mnist.train-"):
+    with pytest.raises(OSError, match=r"page.*wrong checksum.*put it at .*cache.mnist.train-"):
         load_data("mnist")
     assert not list((tmp_path / "cache" / "mnist").iterdir())
     for file in (tmp_path / "site").iterdir():
@@ -73,3 +74,15 @@ def test_a_damaged_copy_in_the_cache_is_fetched_again(mirrors, tmp_path):
     next((tmp_path / "cache" / "mnist").iterdir()).write_bytes(b"damaged")
     assert len(load_data("mnist").X_train) == 16
     assert len(requests) == 3
+
+
+def test_a_socks_proxy_without_its_package_is_named_as_the_cause(mirrors, monkeypatch):
+    if find_spec("socks"):
+        pytest.skip("PySocks is installed")
+    mirrors("down")
+    (url,) = downloads.SOURCES["mnist"].mirrors
+    monkeypatch.setenv("NO_PROXY", "")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", url.replace("http", "socks5"))
+    with pytest.raises(OSError, match=r"\(a SOCKS proxy needs: pip install PySocks\)"):
+        load_data("mnist")

@@ -81,16 +81,22 @@ def download(name: str, tasks: Tasks) -> Path:
             try:
                 pooch.retrieve(mirror + file, checksum, file, folder, downloader=downloader)
                 break
-            except ValueError:
-                failures.append(f"{mirror + file} (wrong checksum)")
-            except OSError as error:
-                failures.append(f"{mirror + file} ({type(error).__name__})")
+            except (OSError, ValueError) as error:
+                failures.append(f"{mirror + file} ({_cause(error)})")
         else:
             raise OSError(
                 f"could not download {' or '.join(failures)}; "
                 f"fetch it yourself and put it at {folder / file}"
             )
     return folder
+
+
+def _cause(error: OSError | ValueError) -> str:
+    if not isinstance(error, OSError):
+        return "wrong checksum"
+    if "SOCKS support" in str(error):
+        return "a SOCKS proxy needs: pip install PySocks"
+    return type(error).__name__  # the message is long, and may hold a proxy's password
 
 
 class _Bar:
