@@ -24,7 +24,7 @@ def test_a_log_gets_a_few_plain_lines_with_the_time_left(clock, capsys):
 
 
 def test_a_terminals_bar_shows_the_time_left(clock, capsys, monkeypatch):
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     with drawing.progress_bars() as tasks:
         progress = tasks("{work}")

@@ -19,7 +19,7 @@ ESTIMATE_AFTER, LINE_SECONDS = 2.0, 10.0
 
 
 def show(table: Table, stderr: bool = False) -> None:
-    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console = _console(stderr)
     if not console.is_terminal:
         console.width = 200
     columns = [
@@ -38,6 +38,10 @@ def show(table: Table, stderr: bool = False) -> None:
     console.print("", *title, drawn, *note, sep="\n")
 
 
+def _console(stderr: bool) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
 def _plain(value: object) -> Text:
     return Text(inert(value))
 
@@ -45,7 +49,10 @@ def _plain(value: object) -> Text:
 @contextmanager
 def progress_bars() -> Iterator[Tasks]:
     """A bar for each task on a terminal; elsewhere, a line as it starts and some as it goes on."""
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    console = _console(stderr=True)
+    if not console.is_terminal:
+        yield _start_lines
+        return
     bars = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -54,7 +61,6 @@ def progress_bars() -> Iterator[Tasks]:
         console=console,
         transient=True,
         refresh_per_second=4,
-        disable=not console.is_terminal,
     )
 
     def start_bar(name: str) -> Progress:
@@ -66,7 +72,7 @@ def progress_bars() -> Iterator[Tasks]:
         return update
 
     with bars:
-        yield start_bar if console.is_terminal else _start_lines
+        yield start_bar
 
 
 def _start_lines(name: str) -> Progress:
