@@ -2,9 +2,6 @@
 
 import base64
 import io
-import os
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +14,8 @@ from shoal.inputs.images import ORIENTATION, PhotoFormat
 from shoal.inputs.photos import Photos
 from shoal.inputs.spec import InputSpec
 from shoal.report.cards import Card, Example, group_card, outlier_card, suspect_card
-from shoal.report.page import Advice, Section, render
+from shoal.report.page import Section, render
 from shoal.report.thumbnails import thumbnails
-from shoal.text import inert
 
 CLASSES = np.array(["cat", "dog"])
 
@@ -89,11 +85,3 @@ def test_a_large_group_says_how_many_are_not_shown():
     card = group_card("Copies", [Example(rows, row, "in test") for row in range(9)])
     page = render("", "", [Section("", folded=[Section("", cards=[card])])])
     assert (page.count("<img"), page.count("in test"), "3 more" in page) == (6, 6, True)
-
-
-@pytest.mark.skipif(os.name == "nt" or not shutil.which("bash"), reason="needs bash")
-def test_a_shell_reads_a_command_back_as_its_words():
-    words = ["my  photos", "it's", "$HOME `x` *", "a\\b", "", "猫's\n\\\x1b7"]
-    line = inert(Advice("", ["printf", "%s|", *words]).command_line)
-    printed = subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout
-    assert printed.decode().split("|")[:-1] == words

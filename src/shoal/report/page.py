@@ -1,9 +1,6 @@
 """A report as plain parts, and the one template that makes a self-contained page of them."""
 
 import base64
-import os
-import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +11,7 @@ from shoal import __version__
 from shoal.report.canvas import Canvas
 from shoal.report.cards import Card
 from shoal.report.confusions import Confusions
+from shoal.report.shell import command_line
 from shoal.report.tables import Table
 from shoal.report.thumbnails import thumbnails
 from shoal.text import inert
@@ -38,7 +36,7 @@ class Advice:
 
     @property
     def command_line(self) -> str:
-        return " ".join(_shell_word(str(word)) for word in self.command)
+        return command_line(self.command)
 
 
 class Stat(NamedTuple):
@@ -101,11 +99,3 @@ def render(
 def _shown(value: object) -> str:
     """What the template's own macros give is markup already."""
     return value if isinstance(value, str) and hasattr(value, "__html__") else inert(value)
-
-
-def _shell_word(word: str) -> str:
-    """The page spells control characters out, so such a word needs the shell's own escapes."""
-    if inert(word) == word:
-        return shlex.quote(word)
-    escaped = re.sub(rb"[^\w ./-]", lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(word))
-    return f"$'{escaped.decode()}'"
