@@ -19,7 +19,10 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "shoal needs Python 3.11 or later, which $(PYTHON) is not. Name one: make PYTHON=python3.13" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 
 .venv/plain: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
