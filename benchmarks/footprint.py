@@ -1,12 +1,15 @@
 """The time and peak memory of whole jobs, each in a new process (Linux only)."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import shoal
 from benchmarks.contest import duration
 
 PEAK = """
@@ -65,9 +68,16 @@ class Footprint(NamedTuple):
 
 def command(*arguments: object) -> str:
     """Without a --device, it runs as in the plain install, which has no PyTorch to import."""
+    _write_bytecode()
     words = [str(argument) for argument in arguments]
     start = "" if "--device" in words else NO_PYTORCH
     return f"{start}from shoal.cli import run\nsys.argv[1:] = {words!r}\nsys.exit(run())"
+
+
+@cache
+def _write_bytecode() -> None:
+    """As pip does for an installed package. Python may have been told not to."""
+    compileall.compile_dir(Path(shoal.__file__).parent, quiet=1)
 
 
 def jobs(cifar: Path) -> dict[str, tuple[str, str]]:
