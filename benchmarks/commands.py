@@ -10,9 +10,11 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas
+from sklearn.metrics import average_precision_score
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks import footprint
+from benchmarks.auditing import planted
 from benchmarks.contest import Contest, Run, pytorch
 from benchmarks.speed import floats
 from benchmarks.wide import Labelled, as_good, clusters, grey, some_steps
@@ -125,6 +127,41 @@ def evaluate(folder: Path, data: Dataset, photos: Path) -> tuple:
     return ours, peers, lambda a, b: as_good(json.loads(a)["accuracy"], float(b), 10_000)
 
 
+def audit(folder: Path, name: str, data: Labelled) -> tuple:
+    X, y = data
+    given = planted(X, y, similar=False, seed=0)
+    file = save(folder, name, (X, given))
+
+    def check(_: str, theirs: str) -> str:
+        doubts = pandas.read_csv(folder / "run/rows.csv")["doubt"], np.array(theirs.split(), float)
+        a, b = (average_precision_score(given != y, doubt) for doubt in doubts)
+        assert a > b - 0.05, (a, b)
+        return f"average precision {a:.3f}, the peer {b:.3f}"
+
+    ours = command(folder, "audit", file, "--out", "run", "--overwrite")
+    return ours, {"cleanlab": script(folder, "audit", file)}, check
+
+
+def probe(folder: Path, data: Dataset, photos: Path) -> tuple:
+    file = str(embeddings_file(photos))
+
+    def check(ours: str, theirs: str) -> str:
+        pairs = zip(json.loads(ours)["results"], theirs.split(), strict=True)
+        return "; ".join(f"{a['model']} {as_good(a['accuracy'], float(b), 5000)}" for a, b in pairs)
+
+    peers = {"faiss and scikit-learn": script(folder, "probe", file)}
+    return command(folder, "probe", file, "--json"), peers, check
+
+
+def embeddings_file(photos: Path) -> Path:
+    return photos.parents[1] / "cifar10-embeddings.npz"
+
+
+def embeddings(photos: Path) -> Labelled:
+    with np.load(embeddings_file(photos)) as file:
+        return file["x_train"], file["y_train"].astype(int)
+
+
 def flattened(data: Dataset, count: int) -> Labelled:
     return data.X_train[:count].reshape(count, -1), data.y_train[:count]
 
@@ -158,6 +195,12 @@ CASES: dict[str, tuple[str, Callable[[Path, Dataset, Path], tuple]]] = {
     "X7": ("`predict` 100,000 x 384", predict_rows),
     "X8": ("`predict` one photo", predict_photo),
     "X9": ("`evaluate` on 10,000 photos", evaluate),
+    "X10": (
+        "`audit` a CSV file of 300 x 12",
+        lambda f, d, _: audit(f, "t.csv", clusters(300, 12, 3, 4)),
+    ),
+    "X11": ("`audit` 20,000 embeddings", lambda f, d, p: audit(f, "t.npz", embeddings(p))),
+    "X12": ("`probe` 20,000 embeddings", probe),
 }
 
 

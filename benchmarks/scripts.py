@@ -101,3 +101,47 @@ def evaluate(folder: str) -> None:
     predicted = joblib.load("model.joblib").predict(pixels(paths))
     truth = [path.parent.name for path in paths]
     print(classification_report(truth, predicted, output_dict=True)["accuracy"])
+
+
+def audit(path: str) -> None:
+    """Wrong labels alone: no copies, leaks or outliers."""
+    from cleanlab.rank import get_label_quality_scores
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+
+    X, y = labelled(path)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    jobs = -1 if X.size > 10**6 else 1  # processes take a second to start
+    chances = cross_val_predict(LogisticRegression(), X, y, method="predict_proba", n_jobs=jobs)
+    print(*(1 - get_label_quality_scores(y, chances)))
+
+
+def probe(path: str) -> None:
+    """DINO's kNN and a linear probe, each tuned on held-out rows and then given all of them."""
+    import faiss
+    from sklearn.linear_model import LogisticRegression
+
+    arrays = np.load(path)
+    X, X_test = (arrays[name].astype(np.float32) for name in ("x_train", "x_test"))
+    y, y_test = arrays["y_train"], arrays["y_test"]
+    val, train = np.split(np.random.default_rng(0).permutation(len(y)), [min(len(y) // 5, 2000)])
+
+    def knn(rows: np.ndarray, queries: np.ndarray, truth: np.ndarray, ks: list[int]) -> list[float]:
+        keys, queries = X[rows], queries.copy()
+        faiss.normalize_L2(keys)
+        faiss.normalize_L2(queries)
+        cosines, near = faiss.knn(queries, keys, max(ks), faiss.METRIC_INNER_PRODUCT)
+        pairs = list(zip(y[rows][near], np.exp(cosines / 0.07), strict=True))
+        predicted = [[np.bincount(a[:k], b[:k]).argmax() for a, b in pairs] for k in ks]
+        return np.mean(predicted == truth, axis=1).tolist()
+
+    ks = [10, 20, 100, 200]
+    best = ks[np.argmax(knn(train, X[val], y[val], ks))]
+    print(*knn(np.arange(len(y)), X_test, y_test, [best]))
+
+    mean, deviation = X.mean(axis=0), X.std()
+    X, X_test = (X - mean) / deviation, (X_test - mean) / deviation
+    model, scores = LogisticRegression(warm_start=True), {}
+    for C in (0.003, 0.01, 0.03):
+        scores[C] = model.set_params(C=C).fit(X[train], y[train]).score(X[val], y[val])
+    print(model.set_params(C=max(scores, key=scores.get)).fit(X, y).score(X_test, y_test))
