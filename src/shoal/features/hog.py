@@ -18,7 +18,7 @@ class FittedHOG(Descriptor):
 
     @property
     def width(self) -> int:
-        return self.cells**2 * 3 * self.orientations
+        return hog_width(self.cells, self.orientations)
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -44,6 +44,10 @@ class FittedHOG(Descriptor):
         bins = np.concatenate([signed, 2 * half + unsigned])
         order = np.arange(self.width).reshape(self.cells, self.cells, -1)[:, ::-1, bins]
         return features.take(order.ravel(), axis=1)
+
+
+def hog_width(cells: int, orientations: int) -> int:
+    return cells**2 * 3 * orientations
 
 
 def _neighbours(cells: int) -> np.ndarray:

@@ -38,7 +38,7 @@ class FittedPatches(Descriptor):
 
     @property
     def width(self) -> int:
-        return self.cells**2 * 2 * self.filters.shape[1]
+        return patches_width(self.cells, self.filters.shape[1])
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -111,6 +111,10 @@ class FittedPatches(Descriptor):
         responses = (patches - mean) / (variance + FLAT).sqrt() @ put(self.filters, self.device)
         active = (torch.cat([responses, -responses], -1) - THRESHOLD).clip(min=0)
         return to_numpy(torch.einsum("nyxk,iy,jx->nijk", active, down, across).sqrt().flatten(1))
+
+
+def patches_width(cells: int, n_filters: int) -> int:
+    return cells**2 * 2 * n_filters
 
 
 def learn_patches(

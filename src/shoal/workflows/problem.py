@@ -1,13 +1,11 @@
-"""All that a recipe may know of the data and the run."""
+"""What a recipe depends on: the data's size and shape, and the run's options."""
 
 import math
 from dataclasses import dataclass, field
 
 from shoal.data.dataset import Dataset
 from shoal.data.units import is_table
-from shoal.estimators import (
-    Pretrained,
-)
+from shoal.estimators import Pretrained
 from shoal.inputs.spec import InputSpec
 
 FULL_ROWS = 48_000  # the size for which the recipes are written

@@ -17,6 +17,8 @@ from shoal.estimators import (
     Patches,
 )
 from shoal.estimators.features import ImageFeatures
+from shoal.features.hog import hog_width
+from shoal.features.patches import patches_width
 from shoal.nn.cells import Sharing
 from shoal.nn.network import weight_shapes
 from shoal.workflows.problem import LARGE_SIDE, Problem
@@ -48,6 +50,11 @@ class Recipe:
     may_flip: bool = False  # if validation data speaks for it
     usual: dict[str, Any] = field(default_factory=dict)  # a setting that is known to do well
     further: dict[str, list[Any]] = field(default_factory=dict)  # values beyond the grid's edges
+
+    @property
+    def takes_embeddings(self) -> bool:
+        """Whether it is for pretrained features, and has no backbone of its own."""
+        return self.features == "pretrained" and not self.estimator.features
 
     def features_name(self, shape: tuple[int, ...]) -> str:
         """For people, given an input's shape: a table's columns are not pixels."""
@@ -208,18 +215,18 @@ def _features(problem: Problem, name: str) -> ImageFeatures | list[ImageFeatures
 def _patches(problem: Problem, count: int, size: int, cells: int) -> Patches:
     """With fewer filters for very large sets. Those for shared layers are always held as bytes."""
     bytes_each = 1 if cells == CELLS else 4
-    most = PATCH_BYTES // (problem.rows * 2 * cells**2 * bytes_each)
+    most = PATCH_BYTES // (problem.rows * patches_width(cells, 1) * bytes_each)
     count = max(min(count, most) // 2 * 2, 12)
     return Patches(count, size=size, cells=cells, random_state=problem.seed)
 
 
 def _width(problem: Problem, model: Model) -> int:
-    """About how many features there will be."""
+    """How many features there will be, of the first kind."""
     match model.kinds[:1]:
         case [HOG() as hog]:
-            return hog.cells**2 * 3 * hog.orientations
+            return hog_width(hog.cells, hog.orientations)
         case [Patches() as patches]:
-            return patches.cells**2 * 2 * patches.n_filters
+            return patches_width(patches.cells, patches.n_filters)
     return math.prod(problem.shape)
 
 
