@@ -45,7 +45,8 @@ def save(folder, tag):
     """A run whose report and results both show `tag`."""
     results = {"versions": {"shoal": "0.1.0"}, "data": {"fingerprint": tag}}
     model = KNNClassifier(1).fit([[0], [1]], [tag, "other"])
-    folder.save(model, f"{tag}<footer>Written by shoal 0.1.0.</footer>", results)
+    page = f"{tag}<footer>Written by shoal 0.1.0.</footer>"
+    folder.save(page, results, lambda path: save_model(model, path))
 
 
 def overwrite():

@@ -58,6 +58,18 @@ def test_loading_and_predicting_import_no_scikit_learn(model, allowed, way, tmp_
     assert HEAVY & set(modules.split()) <= allowed
 
 
+def test_evaluating_a_net_imports_nothing_that_trains_or_draws(tmp_path):
+    save_model(NET.fit(X, y), tmp_path / "model")
+    np.savez(tmp_path / "a.npz", X=X, y=y)
+    code = "from shoal.cli import main; main(['evaluate', 'model', 'a.npz', '--out', 'run'])"
+    code += "; import sys; print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (tmp_path / "run/report.html").exists()
+    assert HEAVY & set(done.stdout.splitlines()[-1].split()) <= {"joblib"}  # counts the cores
+
+
 def test_a_runs_folder_loads_and_takes_a_photos_bytes(shoal):
     shoal("train", write_photos(Path("photos")), "--model", "softmax", "--out", "run")
     photo(COLOURS["blue"], size=(50, 70)).save(file := io.BytesIO(), "JPEG")

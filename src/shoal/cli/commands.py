@@ -1,4 +1,4 @@
-"""The commands and their options. Each hands over to `jobs`, which is slow to import."""
+"""The commands and their options. Each imports only the code that it runs."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -188,10 +188,10 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model on labelled data, and write a report of its mistakes."""
-    from shoal.cli import jobs
+    from shoal.cli.evaluating import evaluate_model
 
     reading = Reading(data, None, None, None, label, None, skip_bad, tuple(ignore or ()))
-    jobs.evaluate(model, reading, Common(out, overwrite, 0, threads, json))
+    evaluate_model(model, reading, Common(out, overwrite, 0, threads, json))
 
 
 @app.command()

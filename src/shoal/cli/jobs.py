@@ -1,14 +1,15 @@
-"""What the commands that train or score models do, and what they say."""
+"""What the commands that train models do, and what they say."""
 
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from shoal.cli import photos
 from shoal.cli.drawing import progress_bars, show
 from shoal.cli.options import Common, Reading
+from shoal.cli.running import as_asked, as_typed, finish
 from shoal.cli.terminal import say
 from shoal.compute.devices import check_device, check_room
 from shoal.compute.limits import limit_threads
@@ -18,26 +19,24 @@ from shoal.data.readers.options import Options
 from shoal.data.release_splits import ReleaseSplitter
 from shoal.data.splits import Splitter
 from shoal.data.survey import class_counts
-from shoal.estimators import Pretrained
-from shoal.predict.file import load_predictor
+from shoal.estimators import Pretrained, save_model
 from shoal.progress import Tasks
 from shoal.report import sections
 from shoal.report.page import render
 from shoal.report.tables import Table
 from shoal.tuning import first_release
 from shoal.tuning.log import LogRefusedError, written_by_first_release
-from shoal.workflows import evaluate as evaluating
 from shoal.workflows import outputs, pages, reporting
 from shoal.workflows import probe as probing
 from shoal.workflows import train as training
 from shoal.workflows.audit import page as audit_page
 from shoal.workflows.audit.job import audit_data
 from shoal.workflows.choosing import Interrupted
+from shoal.workflows.counts import check_classes
 from shoal.workflows.embedding import Embedded, are_real_photos
 from shoal.workflows.folder import RunFolder
-from shoal.workflows.next_steps import READING, Command
+from shoal.workflows.next_steps import Command
 from shoal.workflows.parts import Search
-from shoal.workflows.predict import options_for
 from shoal.workflows.problem import Problem
 from shoal.workflows.provenance import provenance
 from shoal.workflows.recipes import Recipe, ladder, ladder_on_embeddings
@@ -52,7 +51,7 @@ def train(
     with folder, limit_threads(common.threads), progress_bars() as tasks:
         data, problem = _load_to_train(reading, common, tasks)
         _describe(data)
-        training.check_classes(data)
+        check_classes(data)
         embedded = photos.embedded(data, reading, problem.pretrained, tasks)
         search = Search.suiting(data, common.seed, score)
         problem = replace(problem, effort=effort, folds=search.folds or 1, score=search.score)
@@ -68,7 +67,7 @@ def train(
         run = training.train(data, recipes, search, tasks, embedded)
         own = {"model": models, "effort": None if effort == "standard" else effort, "score": score}
         results = _save_run(
-            run, folder, _typed("train", reading, common, folder.path, own), embedded
+            run, folder, as_typed("train", reading, common, folder.path, own), embedded
         )
     _finish_run(run, results, [], folder, common)
 
@@ -117,7 +116,7 @@ def tune(
                 log = folder.log(afresh=True)
                 run = training.train(data, [recipe], replace(search, log=log), tasks)
             own = {"model": model, "grid": axes, **_search_options(search)}
-            command = _typed("tune", reading, common, folder.path, own)
+            command = as_typed("tune", reading, common, folder.path, own)
             results = _save_run(run, folder, command, embedded)
     except Interrupted as stop:
         if stop.trials:
@@ -176,28 +175,13 @@ def audit(reading: Reading, common: Common) -> None:
         folder.claim(f"{data.name}-audit")
         found = audit_data(data, reading.features, embedded, common.seed, tasks)
         table, results = folder.path / outputs.ROWS, found.as_json() | {"seed": common.seed}
-        folder.save(None, audit_page.page(found, table), results, found.as_csv())
+        folder.save(audit_page.page(found, table), results, rows=found.as_csv())
     tables = [audit_page.suspects_table(found)] if len(found.suspects) else []
-    _finish(folder, results, tables, common)
+    finish(folder, results, tables, common)
     for line in (audit_page.verdict(found), *audit_page.warnings(found)):
         say(line)
     for advice in audit_page.advice(found, table):
         say(f"{advice.text} Run: {advice.command_line}" if advice.command else advice.text)
-
-
-def evaluate(path: Path, reading: Reading, common: Common) -> None:
-    folder = RunFolder(common.out, common.overwrite, "evaluate")
-    predictor = load_predictor(path)
-    with folder, limit_threads(common.threads), progress_bars() as tasks:
-        options = _as_asked(options_for(predictor), reading, tasks)
-        found = evaluating.evaluate(predictor, reading.data, options)
-        folder.claim(f"{found.data.name}-evaluate")
-        results = found.as_json()
-        page = pages.evaluation_page(found, _typed("evaluate", reading, common, path, {}))
-        folder.save(None, page, results)
-    for line in (*found.data.understood, *found.data.notes):
-        say(line)
-    _finish(folder, results, reporting.evaluation_tables(found), common)
 
 
 def course(source: str, common: Common) -> None:
@@ -213,9 +197,9 @@ def course(source: str, common: Common) -> None:
         run, verdict = lesson.run, lesson.findings.verdict
         page = render(f"CS231n Assignment 1 on {run.data.name}", verdict, parts)
         results = run.as_json() | {"checks": lesson.findings.checks}
-        folder.save(run.results[run.best].model, page, results)
+        folder.save(page, results, partial(save_model, run.results[run.best].model))
     tables = [replace(t, title=t.title or part.title) for part in parts for t in part.tables]
-    _finish(folder, results, tables, common)
+    finish(folder, results, tables, common)
     say("The page describes each experiment, and says why it comes out as it does.")
     say(verdict)
 
@@ -231,7 +215,7 @@ def _load(
     """Without a `splitter`, the data keeps only the splits that it came with."""
     check_device(common.device)
     check_room("", 0, common.device)  # finds a missing card before any data is read
-    options = _as_asked(Options(default_size=default_size), reading, tasks)
+    options = as_asked(Options(default_size=default_size), reading, tasks)
     if splitter is None:
         data = read_traced(reading.data, options)
     else:
@@ -268,11 +252,6 @@ def _load_to_tune(
     return _load(reading, common, tasks, splitter, default_size=size)
 
 
-def _as_asked(options: Options, reading: Reading, tasks: Tasks) -> Options:
-    names = "size", "label", "group", "ignore", "skip_bad"
-    return replace(options, tasks=tasks, **{name: getattr(reading, name) for name in names})
-
-
 def _describe(data: Dataset) -> None:
     for line in (reporting.summary(data), *data.understood, *class_counts(data), *data.notes):
         say(line)
@@ -290,16 +269,6 @@ def _resumed_from_release(
     return run
 
 
-def _typed(
-    name: str, reading: Reading, common: Common, model: Path, own: dict[str, Any]
-) -> Command:
-    """The user's command, without --out, for the report's advice."""
-    options = {option: getattr(reading, option) for option in READING}
-    device = None if common.device == "cpu" else common.device
-    shared = {"seed": common.seed, "device": device, "threads": common.threads}
-    return Command(name, reading.data, options | own | shared, model)
-
-
 def _search_options(search: Search) -> dict[str, Any]:
     options = {name: getattr(search, name) for name in ("draws", "contiguous", "halving")}
     score = None if search.score == "accuracy" else search.score
@@ -310,7 +279,8 @@ def _save_run(
     run: Run, folder: RunFolder, command: Command, embedded: Embedded | None
 ) -> dict[str, Any]:
     results = run.as_json()
-    folder.save(run.results[run.best].model, pages.run_page(run, command, embedded), results)
+    page = pages.run_page(run, command, embedded)
+    folder.save(page, results, partial(save_model, run.results[run.best].model))
     return results
 
 
@@ -320,17 +290,6 @@ def _finish_run(
     for result in run.results:
         for error in dict.fromkeys(trial["error"] for trial in result.trials if trial["error"]):
             say(f"Dropped a setting: {error}")
-    _finish(folder, results, [*tables, *reporting.run_tables(run)], common)
+    finish(folder, results, [*tables, *reporting.run_tables(run)], common)
     for hint in reporting.hints(run):
         say(hint)
-
-
-def _finish(
-    folder: RunFolder, results: dict[str, Any], tables: list[Table], common: Common
-) -> None:
-    if common.json:
-        sys.stdout.write(outputs.as_json(results))
-    else:
-        for table in tables:
-            show(table)
-    say(f"Saved {', '.join(folder.saved)} in {folder.path}")

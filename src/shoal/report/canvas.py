@@ -1,31 +1,22 @@
-"""The figure that every chart is drawn on."""
+"""What every chart is drawn on. Matplotlib is slow to import, so it loads with the first one."""
 
-import io
-import warnings
+from __future__ import annotations
 
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from shoal.text import inert, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 WIDTH = 5.0  # inches: half of a laptop's page, and still legible on a phone
 
 
-class Canvas(Figure):
-    def svg(self) -> str:
-        """Text stays text, so the viewer's fonts draw any script."""
-        out = io.StringIO()
-        with (
-            rc_context({"svg.fonttype": "none", "svg.hashsalt": "shoal"}),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.savefig(out, format="svg", metadata={"Date": None, "Creator": None})
-        return out.getvalue()
+def blank(height: float) -> Figure:
+    from shoal.report.figure import Canvas
 
-    def _repr_svg_(self) -> str:
-        return self.svg()
+    return Canvas((WIDTH, height))
 
 
 def chart(
@@ -34,9 +25,9 @@ def chart(
     height: float = 3.2,
     left: float = 0.75,
     bottom: float = 0.55,
-) -> tuple[Canvas, Axes]:
+) -> tuple[Figure, Axes]:
     """Margins, in inches, are set by hand: measuring the text would double the drawing time."""
-    figure = Canvas((WIDTH, height))
+    figure = blank(height)
     axes = figure.add_axes(
         (left / WIDTH, bottom / height, 0.97 - left / WIDTH, 0.96 - bottom / height)
     )

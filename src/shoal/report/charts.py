@@ -1,18 +1,21 @@
 """Curves and matrices."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from shoal.compute.blocks import ceil_divide
 from shoal.report.canvas import chart, plain
 from shoal.report.scores import SCORE_NAMES, score_text
 from shoal.text import setting_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_POINTS = 300  # of a curve; longer ones are averaged
 MOST_LABELS = 12
@@ -23,7 +26,7 @@ def curves(x: ArrayLike, lines: Mapping[str, ArrayLike], xlabel: str, ylabel: st
     figure, axes = chart(xlabel, ylabel)
     for name, y in lines.items():
         axes.plot(x, y, label=plain(name, 30))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.locator_params("x", nbins=10, integer=True)
     axes.legend(frameon=False)
     return figure
 
@@ -132,9 +135,9 @@ def explained_variance(ratios: ArrayLike) -> Figure:
 
 
 def _percent(axes: Axes) -> None:
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.locator_params("y", nbins=6, steps=[1, 2, 5, 10])
     low, high = axes.get_ylim()
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=int(high - low < 0.04)))
+    axes.yaxis.set_major_formatter("{x:.1%}" if high - low < 0.04 else "{x:.0%}")
 
 
 def _label(axis: Any, values: Sequence[Any]) -> None:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shoal import __version__
-from shoal.report.canvas import Canvas
 from shoal.report.cards import Card
 from shoal.report.confusions import Confusions
 from shoal.report.shell import command_line
@@ -25,7 +24,7 @@ class Picture:
 
     @property
     def source(self) -> str:
-        svg = Canvas.svg(self.figure).replace("'DejaVu Sans'", "system-ui")
+        svg = self.figure.svg().replace("'DejaVu Sans'", "system-ui")
         return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 

@@ -1,14 +1,18 @@
 """Images and weights, as tiles."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from shoal.compute.blocks import ceil_divide
-from shoal.report.canvas import WIDTH, Canvas, plain
+from shoal.report.canvas import WIDTH, blank, plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_PIXELS = 96  # along a side of a tile
 LINE = 0.17  # inches for a line of a title
@@ -59,7 +63,7 @@ def _mosaic(tiles: np.ndarray, titles: Sequence[Sequence[Any]], columns: int) ->
     inch = columns * across / WIDTH
     down = height + across - width + round(max(map(len, titles), default=0) * LINE * inch)
     sheet = np.ones((ceil_divide(count, columns) * down, columns * across, 3))
-    figure = Canvas((WIDTH, len(sheet) / inch))
+    figure = blank(len(sheet) / inch)
     axes = figure.add_axes((0, 0, 1, 1))
     for i, tile in enumerate(tiles):
         top, left = i // columns * down, i % columns * across

@@ -10,7 +10,8 @@ from shoal.tuning import Sweep
 from shoal.tuning.grid import changed_settings
 from shoal.tuning.sharing import Cache, Folds
 from shoal.tuning.sweep import Finished
-from shoal.workflows.parts import FEW_VAL_ROWS, Search
+from shoal.workflows.counts import FEW_VAL_ROWS
+from shoal.workflows.parts import Search
 from shoal.workflows.recipes import Recipe
 
 MOST_EXTENSIONS = 4

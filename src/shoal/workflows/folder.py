@@ -11,7 +11,6 @@ from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
 
-from shoal.estimators import Model, save_model
 from shoal.files import partial_files, write_atomically
 from shoal.workflows import outputs
 from shoal.workflows.outputs import LOG, MODEL, NEW_LOG, REPORT, RESULTS, ROWS
@@ -81,12 +80,16 @@ class RunFolder:
         return self._log
 
     def save(
-        self, model: Model | None, page: str, results: dict[str, Any], rows: bytes | None = None
+        self,
+        page: str,
+        results: dict[str, Any],
+        write_model: Writer | None = None,
+        rows: bytes | None = None,
     ) -> None:
         """Put this run in place of any earlier one. results.json marks it as finished."""
         files: dict[str, Writer] = {}
-        if model is not None:
-            files[MODEL] = lambda path: save_model(model, path)
+        if write_model is not None:
+            files[MODEL] = write_model
         if rows is not None:
             files[ROWS] = partial(write_atomically, content=rows)
             results = results | {"rows_sha256": outputs.digest(rows)}

@@ -1,23 +1,26 @@
 """What to do after a run or an evaluation, each with the command that does it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shoal.estimators import Patches
 from shoal.report import advice
 from shoal.report.cards import label_text
 from shoal.report.mistakes import COMMON_FROM, noun
-from shoal.report.page import Advice
+from shoal.report.page import Advice, Section
 from shoal.report.scores import Scores, interval, interval_text
 from shoal.text import setting_text
 from shoal.workflows import reporting
+from shoal.workflows.counts import is_unbalanced
 from shoal.workflows.evaluate import Evaluation
-from shoal.workflows.parts import is_unbalanced
-from shoal.workflows.results import Result, Run
+
+if TYPE_CHECKING:
+    from shoal.workflows.results import Result, Run
 
 READING = "features", "backbone", "size", "label", "group", "ignore", "skip_bad"
 TRAINING = *READING, "score", "seed", "device", "threads"
@@ -58,6 +61,11 @@ def _option_words(options: Mapping[str, Any]) -> Iterator[str]:
             if value:
                 yield "--" + name.replace("_", "-")
                 yield from () if value is True else [str(value)]
+
+
+def section(steps: list[Advice]) -> Section:
+    text = "Run these where you ran shoal, with a path of your own for MORE_DATA or NEW_DATA."
+    return Section("What should I do next?", [text], advice=steps)
 
 
 def after_run(run: Run, doubtful: int, command: Command) -> list[Advice]:
@@ -141,6 +149,8 @@ def _on_options(run: Run, command: Command) -> list[Advice]:
 
 
 def _on_settings(best: Result, score: str, command: Command) -> list[Advice]:
+    from shoal.estimators import Patches  # with scikit-learn, which an evaluation does without
+
     if not best.trials:
         return []
 

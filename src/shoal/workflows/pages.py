@@ -1,4 +1,4 @@
-"""The page of a run or an evaluation: how good is it, where does it fail, and what next?"""
+"""The page of a run: how good is it, where does it fail, and what next?"""
 
 import numpy as np
 
@@ -6,15 +6,13 @@ from shoal.data.dataset import Dataset
 from shoal.data.survey import class_counts
 from shoal.report import mistakes, sections
 from shoal.report.cards import Example, suspect_card
-from shoal.report.page import Advice, Section, render
+from shoal.report.page import Section, render
 from shoal.report.scores import Scores
 from shoal.text import settings_text
 from shoal.workflows import next_steps, reporting
 from shoal.workflows.embedding import Embedded
-from shoal.workflows.evaluate import Evaluation
 from shoal.workflows.nearest import Nearest
 from shoal.workflows.next_steps import Command
-from shoal.workflows.parts import is_unbalanced
 from shoal.workflows.results import Result, Run
 from shoal.workflows.suspects import Suspect, suspects
 
@@ -33,26 +31,12 @@ def run_page(run: Run, command: Command, embedded: Embedded | None = None) -> st
         parts.append(mistakes.mistakes_section(test, data.rows["test"], train, nearest, text))
     else:
         verdict = f"{model} has no test score, since there are too few {things} to hold any out."
-    parts.append(_next(next_steps.after_run(run, len(doubtful), command)))
+    parts.append(next_steps.section(next_steps.after_run(run, len(doubtful), command)))
     if doubtful:
         parts.append(_suspects(data, doubtful, nearest))
     parts.append(_details(run))
     lead = f"{reporting.summary(data)}. Seed {run.search.seed}."
     return render(f"shoal: {data.name}", lead, parts, verdict, mistakes.stats(test) if test else ())
-
-
-def evaluation_page(found: Evaluation, command: Command) -> str:
-    data, scores, things = found.data, found.scores, mistakes.noun(found.rows)
-    scored = f"of its own training {things}" if found.trained_on_all else things
-    verdict = mistakes.verdict("The model", scores, scored, is_unbalanced(found.rows))
-    tables = sections.threshold_tables(scores)
-    parts = [
-        Section("How good is it?", data.understood, tables, warnings=data.notes),
-        mistakes.mistakes_section(scores, found.rows),
-        _next(next_steps.after_evaluation(found, command)),
-    ]
-    lead = f"The model {command.model}, on {command.data}."
-    return render(f"shoal: {data.name}", lead, parts, verdict, mistakes.stats(scores))
 
 
 def _comparison(run: Run) -> Section:
@@ -101,11 +85,6 @@ def _suspects(data: Dataset, doubtful: list[Suspect], nearest: Nearest | None) -
         "and some are only hard. None was changed or left out."
     )
     return Section("Which labels may be wrong?", [text], cards=cards)
-
-
-def _next(steps: list[Advice]) -> Section:
-    text = "Run these where you ran shoal, with a path of your own for MORE_DATA or NEW_DATA."
-    return Section("What should I do next?", [text], advice=steps)
 
 
 def _details(run: Run) -> Section:

@@ -1,25 +1,24 @@
 """Which rows of a run train, validate and test, and by which score settings are compared."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 from sklearn.model_selection import KFold
 
 from shoal.data import splits
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
+from shoal.data.seen import Seen
 from shoal.data.splits import Splitter
+from shoal.estimators import Model
 from shoal.tuning import Sweep
 from shoal.tuning.sharing import Folds
+from shoal.workflows.counts import is_unbalanced
+from shoal.workflows.embedding import Embedded
 from shoal.workflows.recipes import Recipe
 
 SCORINGS = {"accuracy": "accuracy", "balanced": "balanced_accuracy", "log-loss": "neg_log_loss"}
 FOLDS_BELOW, FIVE_FOLDS_BELOW = 10_000, 1000  # rows
-FEW_VAL_ROWS = 1000  # in a user's validation split; on fewer, the best score is partly luck
-UNBALANCED_FROM = 5  # the largest class's rows for each of the smallest's
-COUNTS_FROM = 5  # rows; a class with fewer cannot be learnt, however it is weighed
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,7 @@ class Parts:
     everything: Rows  # all that a saved model may learn from
     scarce: bool  # whether a winner should train again on `everything`
     test: Rows | None
+    embedded: Embedded | None = None  # if the rows are embeddings of the data's images
 
     @classmethod
     def of(cls, data: Dataset, search: Search, recipe: Recipe) -> "Parts":
@@ -94,17 +94,21 @@ class Parts:
             raise ValueError(f"{data.name}: train has none of the classes of the validation rows")
         return cls(search.sweep(recipe).folds(train, val, search.seed), rows, scarce, test)
 
-    def mapped(self, convert: Callable[[Rows], Rows]) -> "Parts":
-        """The same parts of other features of the same rows."""
-        folds = self.folds
+    def through(self, embedded: Embedded) -> "Parts":
+        """The same parts of the rows' embeddings."""
+        folds, convert = self.folds, embedded.rows_for
         if folds:
             each = [replace(f, train=convert(f.train), val=convert(f.val)) for f in folds.each]
             val = folds.val and convert(folds.val)
             folds = Folds(convert(folds.train), val, folds.positions, each)
-        return Parts(folds, convert(self.everything), self.scarce, self.test and convert(self.test))
+        test = self.test and convert(self.test)
+        return Parts(folds, convert(self.everything), self.scarce, test, embedded)
 
+    def on_inputs(self, model: Model) -> Model:
+        """A model that was fitted on these rows, as one that takes the data's own inputs."""
+        return self.embedded.on_images(model) if self.embedded else model
 
-def is_unbalanced(rows: Rows) -> bool:
-    counts = np.bincount(rows.labels)
-    counts = counts[counts >= COUNTS_FROM]
-    return len(counts) > 1 and counts.max() >= UNBALANCED_FROM * counts.min()
+    @property
+    def seen(self) -> Seen:
+        """The inputs that such a model has learnt from."""
+        return self.embedded.seen if self.embedded else Seen.of(self.everything)

@@ -22,11 +22,11 @@ from shoal.tuning.grid import configured
 from shoal.tuning.sharing import preprocessed
 from shoal.workflows import recipes
 from shoal.workflows.choosing import choose
+from shoal.workflows.counts import check_classes
 from shoal.workflows.evaluate import score
 from shoal.workflows.parts import Parts, Search
 from shoal.workflows.problem import Problem
 from shoal.workflows.recipes import Recipe
-from shoal.workflows.train import check_classes
 
 MODELS = ("knn", "softmax")
 KS, USUAL_K, TEMPERATURE = (10, 20, 100, 200), 20, 0.07  # DINO's

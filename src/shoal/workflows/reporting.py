@@ -1,7 +1,10 @@
-"""A run or an evaluation, in sentences and tables for the terminal and the page."""
+"""A run, in sentences and tables for the terminal and the page."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +17,12 @@ from shoal.report import advice, sections
 from shoal.report.scores import SCORE_NAMES, interval_text, score_text
 from shoal.report.tables import Table
 from shoal.text import settings_text
-from shoal.workflows.evaluate import Evaluation
-from shoal.workflows.parts import FEW_VAL_ROWS, Search, is_unbalanced
-from shoal.workflows.recipes import Recipe
-from shoal.workflows.results import Result, Run
+from shoal.workflows.counts import FEW_VAL_ROWS, is_unbalanced
+
+if TYPE_CHECKING:  # these bring scikit-learn, which an evaluation does without
+    from shoal.workflows.parts import Search
+    from shoal.workflows.recipes import Recipe
+    from shoal.workflows.results import Result, Run
 
 POOR = 0.85  # validation accuracy on photos
 
@@ -216,16 +221,4 @@ def why_not_the_best_score(result: Result, score: str) -> list[str]:
         f"better: {score_text(best['val_score'], score)} against "
         f"{score_text(result.val_score, score)}. That is within the noise, so the usual "
         "setting was kept."
-    ]
-
-
-def evaluation_tables(found: Evaluation) -> list[Table]:
-    scores = found.scores
-    mistakes = sections.mistakes_table(scores, found.rows)
-    return [
-        sections.summary_table(scores),
-        *sections.threshold_tables(scores),
-        sections.class_table(scores),
-        sections.confusion_table(scores),
-        *([mistakes] if mistakes.rows else []),
     ]

@@ -12,7 +12,6 @@ from shoal.compute.randomness import sample
 from shoal.compute.threads import map_threads
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
-from shoal.data.seen import Seen
 from shoal.estimators import Model
 from shoal.estimators.scoring import Verdicts
 from shoal.nn.temperature import fit_temperature
@@ -25,6 +24,7 @@ from shoal.tuning.grid import configured
 from shoal.tuning.sharing import Cache, Fold, preprocessed, preprocessing_key
 from shoal.tuning.stacks import grouped
 from shoal.workflows.choosing import Trials, choose
+from shoal.workflows.counts import check_classes
 from shoal.workflows.embedding import Embedded
 from shoal.workflows.evaluate import score
 from shoal.workflows.parts import Parts, Search
@@ -46,7 +46,7 @@ def train(
 ) -> Run:
     """Test data is only ever scored: every choice is made on validation data.
 
-    A recipe for pretrained features that has no backbone of its own trains on `embedded`.
+    A recipe that `takes_embeddings` trains on `embedded`.
     """
     check_classes(data)
     if not search.validates and "test" not in data.rows:  # nothing could tell them apart
@@ -54,55 +54,46 @@ def train(
     if search.score == "balanced":
         recipes = [_with(recipe, classifier__class_weight="balanced") for recipe in recipes]
     parts = Parts.of(data, search, recipes[0])
-    vectors = parts.mapped(embedded.rows_for) if embedded else parts
     shared = {"embedding": embedded.seconds} if embedded else {}
     if parts.folds and any(recipe.may_flip for recipe in recipes):
         start = time.perf_counter()
         flip = _flips_help(parts.folds.each[0], search.seed, tasks("trying mirror images"))
         shared["trying mirror images"] = time.perf_counter() - start
         recipes = [_with(recipe, flip=flip) if recipe.may_flip else recipe for recipe in recipes]
+    vectors = parts.through(embedded) if embedded else parts
+    own_parts = [vectors if recipe.takes_embeddings else parts for recipe in recipes]
 
-    def takes_vectors(recipe: Recipe) -> bool:
-        return recipe.features == "pretrained" and not recipe.estimator.features
-
-    def fit_in_turn(numbers: list[int]) -> dict[int, Result]:
-        """Recipes with the same preprocessing, which is fitted for the first and then kept."""
-        cache: Cache | None = {} if len(numbers) > 1 or recipes[numbers[0]].further else None
-        found = {}
-        for number in numbers:
-            recipe = recipes[number]
-            progress = tasks(f"{recipe.model} on {recipe.features_name(data.spec.shape)}")
-            rows = vectors if takes_vectors(recipe) else parts
-            found[number] = _fit(recipe, rows, search, cache, progress)
-        return found
-
-    alike = grouped(range(len(recipes)), lambda i: preprocessing_key(recipes[i].estimator))
-    on_cpu = all(recipe.estimator.classifier.device == "cpu" for recipe in recipes)
-    if on_cpu and len(parts.everything) <= SIDE_BY_SIDE_ROWS:
-        done = map_threads(fit_in_turn, alike)
-    else:
-        done = [fit_in_turn(numbers) for numbers in alike]
-    by_number = {number: result for some in done for number, result in some.items()}
-    results = [by_number[number] for number in range(len(recipes))]
+    results = _fit_all(recipes, own_parts, search, tasks)
     run = Run(data, search, results, tied_for_best(results), shared)
-
-    best = results[run.best]
-    rows = vectors if takes_vectors(best.recipe) else parts
-    if rows.test and len(best.test.truth) < len(rows.test):
-        progress = tasks(f"testing {best.label} on all the test rows")
-        results[run.best] = replace(best, tested=score(best.model.predictor(), rows.test, progress))
+    results[run.best] = _tested_in_full(results[run.best], own_parts[run.best], tasks)
     for number, result in enumerate(results):
-        if embedded and takes_vectors(result.recipe):
-            results[number] = replace(result, model=embedded.on_images(result.model))
-    seen = embedded.seen if embedded and takes_vectors(best.recipe) else Seen.of(data.rows["train"])
-    saved = results[run.best].model
-    saved.set_fitted(_ready_to_ship(saved.predictor(), rows.everything, data.label, seen))
+        results[number] = replace(result, model=own_parts[number].on_inputs(result.model))
+    _make_ready_to_ship(results[run.best].model, own_parts[run.best], data.label)
     return run
 
 
-def check_classes(data: Dataset) -> None:
-    if len(np.unique(data.y_train)) < 2:
-        raise ValueError(f"{data.name} has one class to train on; a classifier needs two or more")
+def _fit_all(
+    recipes: Sequence[Recipe], parts: Sequence[Parts], search: Search, tasks: Tasks
+) -> list[Result]:
+    """Each recipe on its own `parts`."""
+    results: dict[int, Result] = {}
+
+    def fit_in_turn(numbers: list[int]) -> None:
+        """Recipes with the same preprocessing, which is fitted for the first and then kept."""
+        cache: Cache | None = {} if len(numbers) > 1 or recipes[numbers[0]].further else None
+        for number in numbers:
+            recipe, shape = recipes[number], parts[number].everything.spec.shape
+            progress = tasks(f"{recipe.model} on {recipe.features_name(shape)}")
+            results[number] = _fit(recipe, parts[number], search, cache, progress)
+
+    alike = grouped(range(len(recipes)), lambda i: preprocessing_key(recipes[i].estimator))
+    on_cpu = all(recipe.estimator.classifier.device == "cpu" for recipe in recipes)
+    if on_cpu and len(parts[0].everything) <= SIDE_BY_SIDE_ROWS:
+        map_threads(fit_in_turn, alike)
+    else:
+        for numbers in alike:
+            fit_in_turn(numbers)
+    return [results[number] for number in range(len(recipes))]
 
 
 def _fit(
@@ -151,6 +142,13 @@ def _rows_to_test(predictor: Predictor, test: Rows, seed: int) -> Rows:
     return test.subset(sample(len(test), most, seed)) if len(test) > most else test
 
 
+def _tested_in_full(result: Result, parts: Parts, tasks: Tasks) -> Result:
+    if not parts.test or len(result.test.truth) == len(parts.test):
+        return result
+    progress = tasks(f"testing {result.label} on all the test rows")
+    return replace(result, tested=score(result.model.predictor(), parts.test, progress))
+
+
 def _calibrated(predictor: Predictor, verdicts: Verdicts | None, search: Search) -> Predictor:
     """With the temperature that suited the validation rows, weighed as in training."""
     net = predictor.classifier
@@ -163,10 +161,11 @@ def _calibrated(predictor: Predictor, verdicts: Verdicts | None, search: Search)
     return replace(predictor, classifier=replace(net, temperature=temperature))
 
 
-def _ready_to_ship(predictor: Predictor, rows: Rows, label: str | None, seen: Seen) -> Predictor:
-    """With a test for inputs unlike its training `rows`, and what the commands need to know."""
+def _make_ready_to_ship(model: Model, parts: Parts, label: str | None) -> None:
+    """Add a test for inputs unlike its training rows, and what the commands need to know."""
+    rows = parts.everything
     with_test = with_test_of_backbone if rows.spec.is_image else with_unknown_test
-    return replace(with_test(predictor, rows), label=label, seen=seen)
+    model.set_fitted(replace(with_test(model.predictor(), rows), label=label, seen=parts.seen))
 
 
 def _flips_help(fold: Fold, seed: int, progress: Progress) -> bool:
