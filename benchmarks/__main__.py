@@ -20,7 +20,7 @@ def main() -> int:
 
     misses = Bench(options).run()
     if misses:
-        print(f"Below the required figure: {', '.join(misses)}")
+        print(f"These rows missed their limits, which are in benchmarks/: {', '.join(misses)}")
     return bool(misses)
 
 

@@ -17,6 +17,7 @@ from sklearn.model_selection import StratifiedKFold
 from benchmarks import footprint
 
 SEEDS = (0, 1, 2)
+MOST_MEGABYTES = 4000
 
 
 @dataclass(frozen=True)

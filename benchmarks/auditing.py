@@ -102,7 +102,7 @@ def clean_labels(folder: Path, scratch: Path) -> tuple[list[str], bool]:
         ours = len(shoal.audit(X, y).suspects)
         theirs = find_label_issues(y, _probabilities(X, y), n_jobs=1).sum()
         said.append(f"{name}: **{ours:,}** of {len(y):,} (cleanlab {theirs:,})")
-    return ["Labels flagged where none was planted", "; ".join(said), ""], True
+    return ["Labels flagged where none was planted", "; ".join(said)], True
 
 
 def _cropped(image: Image.Image, left: float, top: float, right: float, low: float) -> Image.Image:
@@ -140,7 +140,6 @@ def copies(folder: Path, scratch: Path) -> tuple[list[str], bool]:
         f"{len(originals[::2])} planted copies among the TrashNet sample, 50 of each kind",
         f"**{share:.1%}** found ({each}); {flagged} of the {len(originals)} originals called "
         f"a copy of another ({flagged / len(originals):.1%})",
-        f"{LEAST_FOUND:.0%}; under {MOST_FLAGGED:.0%}",
     ]
     return cells, share >= LEAST_FOUND and flagged < MOST_FLAGGED * len(originals)
 
@@ -158,11 +157,8 @@ def large(folder: Path, scratch: Path) -> tuple[list[str], bool]:
     cost = footprint.run(footprint.command("audit", "large.npz", "--out", "out"), scratch)
     precision = average_precision_score(given != y, pd.read_csv(scratch / "out/rows.csv")["doubt"])
     work = f"`shoal audit` on {LARGE_ROWS:,} x {X.shape[1]} drawn embeddings, in a new process"
-    return [
-        work,
-        f"{'; '.join(cost.cells)} at the peak; average precision {precision:.3f}",
-        "",
-    ], True
+    found = f"{'; '.join(cost.cells)} at the peak; average precision {precision:.3f}"
+    return [work, found], True
 
 
 WRONG_LABELS = {

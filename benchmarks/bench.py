@@ -1,6 +1,7 @@
 """Measuring the rows that were asked for, and publishing each."""
 
 import argparse
+import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ class Bench:
         self.data = shoal.load_data(self.cifar)
 
     def run(self) -> list[str]:
-        """Returns the rows that missed their required figures."""
+        """Returns the rows that missed their limits, which each module keeps beside its rows."""
         options = self.options
         describe_machine(options.write, card=any(row[0] == "G" for row in options.rows))
         if options.no_peers:
@@ -80,8 +81,7 @@ class Bench:
             if self.options.no_peers:
                 self.publish(key, contest.work, duration(found.seconds))
                 continue
-            limit = [f"{ratio}x" if ratio else ""] if key[0] not in "WX" else []
-            cells = contest.work, *found.cells, *limit, found.remark
+            cells = contest.work, *found.cells, found.remark
             self.publish(key, *cells, met=found.ratio >= (ratio or 0))
 
     def speed(self) -> None:
@@ -132,11 +132,9 @@ class Bench:
             if self.wanted(key):
                 runs = [footprint.run(code)]
                 runs += [footprint.run(code) for _ in range(2) if runs[0].seconds < SHORT_JOB]
-                found, required, met = sorted(runs)[len(runs) // 2], "", True
-                if key in footprint.LIMITS:
-                    field, limit, unit = footprint.LIMITS[key]
-                    required, met = f"{limit:,} {unit}", getattr(found, field) < limit
-                self.publish(key, work, *found.cells, required, met=met)
+                found = sorted(runs)[len(runs) // 2]
+                field, limit = footprint.LIMITS.get(key, ("seconds", math.inf))
+                self.publish(key, work, *found.cells, met=getattr(found, field) < limit)
 
     def scale(self) -> None:
         for key in filter(self.wanted, scale.JOBS):
@@ -172,11 +170,10 @@ class Bench:
         for key, found in (row for name in filter(self.wanted, groups) for row in groups[name]):
             scores, units = found.accuracies, found.seconds / self.unit
             shown = f"**{mean(scores):.1%}** ({100 * min(scores):.1f}–{100 * max(scores):.1f})"
-            required = f"{found.required:.1%}" if found.required else ""
-            required += f" in {found.most_units} units" if found.most_units else ""
             met = mean(scores) >= (found.required or 0) and units <= (found.most_units or units)
+            met &= found.megabytes < accuracy.MOST_MEGABYTES
             costs = duration(found.seconds), f"{units:.1f}", f"{found.megabytes:,.0f} MB"
-            self.publish(key, found.work, shown, *costs, required, met=met)
+            self.publish(key, found.work, shown, *costs, met=met)
 
     def precision(self) -> None:
         for key in filter(self.wanted, precision.CASES):
@@ -188,8 +185,7 @@ class Bench:
         for key in filter(self.wanted, unknown.CASES):
             work, trials, required = unknown.CASES[key]
             found = unknown.measure(trials(self.folder))
-            limit = f"{required:.0%}" if required else ""
-            self.publish(key, work, *found.cells, limit, met=found.meets(required))
+            self.publish(key, work, *found.cells, met=found.meets(required))
 
     def auditing(self) -> None:
         rounds, peers = self.options.rounds, not self.options.no_peers

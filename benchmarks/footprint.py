@@ -49,10 +49,10 @@ Sweep(net, grid).fit(X[:-1000], y[:-1000], X[-1000:], y[-1000:])
 """
 # What the project requires of a job: a field of its `Footprint` must stay below a limit.
 LIMITS = {
-    **dict.fromkeys(("M1", "M2", "M3"), ("megabytes", 1000, "MB")),
-    "M4": ("seconds", 0.3, "s"),
-    "M5": ("seconds", 20, "s"),
-    "M6": ("seconds", 5, "s"),
+    **dict.fromkeys(("M1", "M2", "M3"), ("megabytes", 1000)),
+    "M4": ("seconds", 0.3),
+    "M5": ("seconds", 20),
+    "M6": ("seconds", 5),
 }
 
 

@@ -108,7 +108,7 @@ class Accuracies(NamedTuple):
     @property
     def cells(self) -> list[str]:
         difference = f"**{100 * (self.shoal - self.peer):+z.2f}**"
-        return [self.data, f"{self.shoal:.2%}", f"{self.peer:.2%}", difference, f"-{self.allowed}"]
+        return [self.data, f"{self.shoal:.2%}", f"{self.peer:.2%}", difference]
 
 
 def saved_accuracy(file: Path, seed: int) -> float:
@@ -169,5 +169,5 @@ def million_rows() -> tuple[list[str], bool]:
         assert more["accuracy"] > fewer["accuracy"] > 0.05
     growth = whole.seconds / tenth.seconds
     work = "100,000 x 384 in 100 classes, and a million"
-    cells = [work, *tenth.cells, *whole.cells, f"**{growth:.1f}x**", "1,000 MB and 12x"]
+    cells = [work, *tenth.cells, *whole.cells, f"**{growth:.1f}x**"]
     return cells, whole.megabytes < 1000 and growth <= 12
