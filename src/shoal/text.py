@@ -54,7 +54,7 @@ def shortened(text: str, most: int) -> str:
 def setting_text(value: Any) -> str:
     """A value as `--grid` takes it."""
     if isinstance(value, tuple | list):
-        return "x".join(map(setting_text, value))
+        return "x".join(map(setting_text, value)) or "none"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 

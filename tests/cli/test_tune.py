@@ -91,3 +91,10 @@ def test_a_grid_may_name_a_setting_of_the_features(shoal):
     trials = json.loads(shoal("tune", *options)[1])["results"][0]["trials"]
     assert [trial["params"] for trial in trials] == [{"cells": 3}, {"cells": 1}]
     assert trials[0]["val_accuracy"] > trials[1]["val_accuracy"]
+
+
+def test_windows_can_be_compared_with_none_on_hog(shoal):
+    grid = "--grid", "hidden=8x8", "--grid", "windows=1x2,none", "--grid", "epochs=2"
+    status, out, err = shoal("tune", "--model", "net", "--features", "hog", *grid, "--json")
+    assert status == 0, err
+    assert [trial["error"] for trial in json.loads(out)["results"][0]["trials"]] == ["", ""]

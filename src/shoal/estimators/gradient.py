@@ -229,7 +229,7 @@ class GradientClassifier(Classifier):
 
     @property
     def window_sizes(self) -> tuple[int, ...]:
-        return _one_or_many(self.windows)
+        return () if self.windows is None else _one_or_many(self.windows)
 
 
 def _one_or_many(value: Any) -> tuple[Any, ...]:

@@ -58,6 +58,8 @@ def _distribution(text: str) -> Any:
 def own_recipe(problem: Problem, model: str, features: str, grid: dict[str, Any]) -> Recipe:
     """The classifier's defaults under the grid, after a PCA if the grid has a setting for one."""
     estimator = plain(problem, model, features)
+    if features == "hog" and {"windows", "classifier__windows"} & grid.keys():
+        estimator.set_params(features=estimator.kinds[0])  # the colours form no grid of cells
     if {name.removeprefix("pca__") for name in grid} & {"n_components", "whiten"}:
         estimator.set_params(pca=PCA(random_state=problem.seed))
     return Recipe(model, features, estimator.on(problem.device), grid)
