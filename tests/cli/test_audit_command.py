@@ -204,3 +204,29 @@ def test_faults_in_the_table_are_named(table, audited):
         load_data(save([row | {"source": "rows.csv"} for row in rows]))
     typo = load_data(save([rows[0] | {"label": "cta"}, *rows[1:]]))
     assert "rows.csv has new classes; check their spelling: cta." in typo.notes
+
+
+@pytest.mark.parametrize("source", ["t.csv", "a.npz"])
+def test_a_sort_of_only_some_columns_is_refused(audited, table, source):
+    X, y = blobs(60, 3)
+    np.savez("a.npz", x_train=X[:40], y_train=y[:40], x_test=X[40:], y_test=y[40:])
+    audited(source, *(["--label", "kind"] if source == "t.csv" else []))
+    rows = lines()
+    assert load_data(ROWS).rows["test"].name(0) == next(
+        r["input"] for r in rows if r["split"] == "test"
+    )
+    torn = [
+        row | {"position": other["position"]} for row, other in zip(rows[::-1], rows, strict=True)
+    ]
+    with pytest.raises(ValueError, match="sort all the columns together"):
+        load_data(save(torn))
+
+
+def test_deleting_the_rows_marked_as_leaks_ends_the_leaks_and_keeps_the_test_rows(audited, shoal):
+    X, y = blobs(60, 3)
+    np.savez("a.npz", x_train=X[:42], y_train=y[:42], x_test=X[40:], y_test=y[40:])
+    assert audited("a.npz")["counts"]["leaks"] == 2
+    kept = [row for row in lines() if "leak" not in row["finding"]]
+    assert [row["split"] for row in kept] == ["train"] * 40 + ["test"] * 20
+    status, out, _ = shoal("audit", str(save(kept, Path("mended.csv"))), "--json")
+    assert (status, json.loads(out)["counts"]["leaks"]) == (0, 0)

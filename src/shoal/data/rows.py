@@ -160,6 +160,12 @@ class Rows:
         place = int(self.index[row])
         return self.ids[place] if self.ids else f"row {place}"
 
+    def named(self, names: Sequence[str]) -> Self:
+        """With an id for each row."""
+        ids = np.empty(len(self.source), object)
+        ids[self.index] = names
+        return replace(self, ids=ids.tolist())
+
     def hashes(self) -> np.ndarray:
         """A 64-bit number for each row, equal for rows of equal values."""
         if self.digests is not None:

@@ -80,7 +80,8 @@ def edges(trials: Sequence[Mapping[str, Any]], extended: bool = False) -> list[E
         sizes = {magnitude(trial["params"][name]) for trial in trials}
         own, short = magnitude(best), name.rpartition("__")[2]
         tied = any(magnitude(trial["params"][name]) != own for trial in as_good)
-        if None in sizes or len(sizes) < 2 or tied:
+        # Larger windows may not fit into the cells.
+        if None in sizes or len(sizes) < 2 or tied or short == "windows":
             continue
         edge = "the last that shoal train tries" if extended else "on the edge of its grid"
         how = ", which shoal tune can try" if extended else ""

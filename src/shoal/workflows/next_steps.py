@@ -127,17 +127,17 @@ def _on_a_weak_class(run: Run, command: Command) -> list[Advice]:
     learnt = np.sum(train.classes[train.labels] == name)
     text = (
         f"“{label_text(name)}” is a weak class: {right[weakest]:,} of its {rows[weakest]:,} test "
-        f"{noun(train)} were found, after training on {learnt:,}. Add more, and run this again."
+        f"{noun(train)} were found, after training on {learnt:,}."
     )
-    return [Advice(text, command.again())]
+    if run.data.origin:  # an audit's table, which would leave new rows out
+        return [Advice(f"{text} Add more to the data, and audit that again.")]
+    return [Advice(f"{text} Add more, and run this again.", command.again())]
 
 
 def _on_options(run: Run, command: Command) -> list[Advice]:
     best = run.results[run.best]
-    steps = [
-        Advice(hint, command.again(features="pretrained", size=None))
-        for hint in reporting.hints(run)
-    ]
+    with_backbone = command.on_data("train", TRAINING, features="pretrained", size=None)
+    steps = [Advice(hint, with_backbone) for hint in reporting.hints(run)]
     if run.search.score == "accuracy" and is_unbalanced(run.data.rows["train"]):
         text = "Some classes are rare. If they matter as much as the others, weigh them alike."
         steps.append(Advice(text, command.again(score="balanced")))

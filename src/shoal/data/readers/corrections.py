@@ -21,6 +21,7 @@ from shoal.data.readers.options import Options
 from shoal.data.readers.photos import in_format
 from shoal.data.readers.table import WORKBOOKS, Table, check_header, open_table, text_columns
 from shoal.data.rows import Rows, joined
+from shoal.data.survey import row_names
 from shoal.inputs.photos import Photos
 from shoal.text import cell_text, listing, quoted
 
@@ -83,7 +84,10 @@ def read_corrected(
     if options.spec and isinstance(rows.source, Photos):
         rows = in_format(rows, options.spec.photo_format)
 
+    rows = rows.named(row_names(data))
     lines, which, notes = _picked(cells, label, rows, origin, options.skip_bad)
+    if not are_files(rows):
+        _check_names(cells, lines, which, rows)
     old = rows.classes[rows.labels[which]].tolist()
     labels = _labels([cells.column(label)[line] for line in lines], old, rows.classes.tolist())
     splits = np.repeat(list(data.rows), [len(part) for part in data.rows.values()])[which]
@@ -214,6 +218,19 @@ def _picked(
         f"{cells.table.place_word} {listing(skipped)}."
     )
     return [line_of[row] for row in which.tolist()], which, [note] if skipped else []
+
+
+def _check_names(cells: _Cells, lines: list[int], which: np.ndarray, rows: Rows) -> None:
+    """A line that has one row's position and another's name was torn apart by a sort."""
+    written, names = cells.column("input"), list(map(rows.name, range(len(rows))))
+    known = _by_cell(names)
+    for line, row in zip(lines, which.tolist(), strict=True):
+        other = known.get(written[line], row)
+        if other != row and _loosely(names[other]) != _loosely(names[row]):
+            raise ValueError(
+                f"{cells.where(line)} has the input {quoted(written[line])}, but the position of "
+                f"{quoted(names[row])}; undo the sort, and sort all the columns together"
+            )
 
 
 def _by_cell(values: list[Any]) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,7 +74,11 @@ class Audit:
     @lazy
     def leaks(self) -> np.ndarray:
         """The val and test rows with a copy in an earlier split."""
-        part = np.select([self.split == name for name in PARTS], list(range(len(PARTS))))
+        return self._with_an_earlier_copy(PARTS)
+
+    def _with_an_earlier_copy(self, order: Sequence[str]) -> np.ndarray:
+        """The rows with a copy in a split that comes earlier in this `order`."""
+        part = np.select([self.split == name for name in order], list(range(len(order))))
         earliest = part.copy()
         np.minimum.at(earliest, self.first_copy, part)
         return np.flatnonzero(part > earliest[self.first_copy])
@@ -156,8 +160,10 @@ class Audit:
         kinds: dict[str, Iterable[int]] = {
             "doubtful label": self.suspects,
             "copy": np.flatnonzero(self.first_copy != np.arange(len(self.rows))),
+            "has copies": [group[0] for group in self.copies],
             "two labels": [row for group in self.conflicts for row in group],
-            "leak": self.leaks,
+            "leak": self._with_an_earlier_copy(PARTS[::-1]),  # the rows to delete
+            "seen before": self.leaks,
             "outlier": self.outliers,
             "blank": self.blanks,
         }

@@ -14,7 +14,7 @@ from shoal.data.dataset import Dataset, from_labels
 from shoal.data.load import read_traced
 from shoal.data.origin import source_positions
 from shoal.data.readers.options import Options
-from shoal.data.rows import Rows, joined
+from shoal.data.rows import joined
 from shoal.data.survey import check_values, row_names
 from shoal.estimators import Pretrained
 from shoal.neighbors.votes import Neighbors
@@ -85,7 +85,7 @@ def audit_data(
         data = replace(data, notes=(*data.notes, note + "not counted as copies."))
     return Audit(
         data,
-        _named(inputs, row_names(data)).subset(order),
+        inputs.named(row_names(data)).subset(order),
         vectors.name,
         np.repeat(list(data.rows), list(map(len, parts)))[order],
         found.doubt[order],
@@ -119,9 +119,3 @@ def _related(first_copy: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     firsts = first_copy, first_equal(groups)
     pairs = [np.column_stack([np.arange(len(first)), first]) for first in firsts]
     return first_linked(len(first_copy), np.vstack(pairs))
-
-
-def _named(rows: Rows, names: list[str]) -> Rows:
-    ids = np.empty(len(rows.source), object)
-    ids[rows.index] = names
-    return replace(rows, ids=ids.tolist())

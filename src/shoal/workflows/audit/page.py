@@ -9,17 +9,17 @@ from shoal.report.cards import Card, Example, group_card, label_text, outlier_ca
 from shoal.report.page import Advice, Section, Stat, render
 from shoal.report.tables import Table
 from shoal.text import listing
-from shoal.workflows.audit.doubts import LEAST_ROWS, LEAST_SEPARATE
+from shoal.workflows.audit.doubts import LEAST_ROWS, LEAST_SEPARATE, WORTH_A_LOOK
 from shoal.workflows.audit.findings import Audit
+from shoal.workflows.reporting import summary
 
 MOST_SUSPECTS, MOST_CARDS, UNFOLDED = 90, 18, 24  # cards; of each other kind; before a fold
 SHOWN_NEIGHBORS, IN_THE_TERMINAL = 3, 10
-FEW_SUSPECTS = 6  # the next most doubtful labels make up this number
 KINDS = {  # one, and several
     "suspects": ("label worth a look", "labels worth a look"),
     "leaks": ("leak between splits", "leaks between splits"),
     "conflicts": ("case of copies under two labels", "cases of copies under two labels"),
-    "copies": ("copy", "copies"),
+    "copies": ("extra copy", "extra copies"),
     "outliers": ("outlier", "outliers"),
     "blanks": ("blank image", "blank images"),
 }
@@ -74,18 +74,20 @@ def warnings(found: Audit) -> list[str]:
 def advice(found: Audit, table: Path) -> list[Advice]:
     """`table` is where rows.csv is."""
     counts, steps = found.counts, []
-    if counts["suspects"] or counts["conflicts"]:
+    if counts["suspects"]:
         steps.append(
             f"Open {table.name} in a spreadsheet, sort it by doubt, and correct the column label "
-            "where you can see that it is wrong."
+            f"where you can see that it is wrong. Mistakes may go on below {WORTH_A_LOOK}."
         )
+    if counts["conflicts"]:
+        steps.append("Give one label to each group of copies whose finding is “two labels”.")
     if (found.split[found.suspects] != "train").any():
         steps.append(
             "Change a val or test label only on your own judgement. Taking a model's word there, "
             "or deleting the hard rows, makes every later score too high."
         )
     if counts["leaks"]:
-        steps.append("For each leak, delete the copy in the earlier split, usually train.")
+        steps.append("Delete the rows whose finding has “leak”. Each has a copy in a later split.")
     if counts["copies"] and found.features in ("pretrained", "embeddings"):
         steps.append(
             "Keep one row of each group of copies. When shoal holds rows out, it does not keep "
@@ -130,7 +132,7 @@ def page(found: Audit, table: Path) -> str:
         *_outliers(found),
         Section(
             "The data",
-            [f"{data!r}.", *data.understood],
+            [f"{summary(data)}.", *data.understood],
             warnings=data.notes,
         ),
     ]
@@ -153,22 +155,18 @@ def _suspects(found: Audit) -> list[Section]:
         "Doubt is the probability that a label is wrong, by a model that saw neither the row nor "
         "its copies, and by the row's neighbours. Some of these rows are merely hard."
     ]
+    disputed = np.flatnonzero((found.predicted != found.label) & (found.doubt <= WORTH_A_LOOK))
+    less = disputed[np.argsort(-found.doubt[disputed], kind="stable")[:MOST_CARDS]]
+    said = ["These are likelier right than wrong, though the features speak for another class."]
+    folded = [Section("Less doubtful", said, cards=list(map(card, less)))] if len(less) else []
     if not len(found.suspects):
-        disputed = np.flatnonzero(found.predicted != found.label)
-        rows = disputed[np.argsort(-found.doubt[disputed], kind="stable")[:FEW_SUSPECTS]]
-        nearest = Section("The most doubtful, all the same", text, cards=list(map(card, rows)))
-        said = ["No label is likelier wrong than right."]
-        return [Section("Labels", said, folded=[nearest])] if len(rows) else []
+        none = ["No label is likelier wrong than right.", *text]
+        return [Section("Labels", none, folded=folded)] if folded else []
     cards = list(map(card, found.suspects[:MOST_SUSPECTS]))
-    rest = cards[UNFOLDED:]
-    return [
-        Section(
-            "Labels worth a look",
-            [*text, *_only_some(len(cards), len(found.suspects))],
-            cards=cards[:UNFOLDED],
-            folded=[Section(f"The next {len(rest)}", cards=rest)] if rest else [],
-        )
-    ]
+    if rest := cards[UNFOLDED:]:
+        folded.insert(0, Section(f"The next {len(rest)}", cards=rest))
+    text += _only_some(len(cards), len(found.suspects))
+    return [Section("Labels worth a look", text, cards=cards[:UNFOLDED], folded=folded)]
 
 
 def _groups(found: Audit, title: str, text: str, groups: Sequence[np.ndarray]) -> list[Section]:
