@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import COLOURS, photo, write_photos
 from numpy.testing import assert_allclose
-from PIL import Image
+from PIL import Image, ImageOps
 
 from shoal import KNNClassifier, Model, Pretrained, Sweep, load_data, load_model
 from shoal.features import default_backbone, hub
@@ -142,3 +142,43 @@ def test_the_real_backbone_gives_the_saved_model_what_it_gave_training(shoal, mo
     assert_allclose(
         np.sort(model.classifier_.kneighbors(embeddings, 1)[0].ravel())[:12], 0, atol=1e-6
     )
+
+
+def write_photos_with_mirrored_crops(root, monkeypatch):
+    """With a stand-in backbone that, like a real one, hardly notices such a change."""
+
+    def by_bands(images, size):
+        rows = np.float32(images).mean(axis=2).reshape(len(images), 8, -1, 3).mean(axis=2)
+        return np.tile(rows.reshape(len(images), -1) - 128, 16)
+
+    monkeypatch.setattr(default_backbone, "embed", by_bands)
+    rng = np.random.default_rng(0)
+    for number in range(40):
+        (folder := root / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        image = Image.fromarray(rng.integers(0, 256, (6, 6, 3), np.uint8)).resize((100, 100))
+        image.save(folder / f"{number}.png")
+        ImageOps.mirror(image.crop((2, 2, 99, 99))).save(folder / f"{number}-again.png")
+
+
+def test_a_photo_and_its_mirrored_crop_are_not_parted_by_the_test_split(
+    shoal, backbone, monkeypatch
+):
+    write_photos_with_mirrored_crops(Path("photos"), monkeypatch)
+    found, _, err = run(shoal, "--model", "knn")
+    assert "crops or mirror images of another, and stay with it: 40." in err
+    assert found["results"][0]["test_accuracy"] < 0.8  # the labels say nothing of the pictures
+    status, out, _ = shoal("evaluate", "run", "photos", "--json")
+    scored = json.loads(out)
+    assert (status, scored["rows"]) == (0, found["results"][0]["test_rows"])
+    missed = {mistake["input"].replace("-again", "") for mistake in scored["mistakes"]}
+    assert len(missed) < len(scored["mistakes"])
+
+
+def test_a_mirrored_crop_in_the_users_own_test_split_is_named(shoal, backbone, monkeypatch):
+    write_photos_with_mirrored_crops(Path("photos/train"), monkeypatch)
+    for name in ("a/0-again.png", "b/1-again.png"):
+        Path("photos/test", name).parent.mkdir(parents=True)
+        Path("photos/train", name).rename(Path("photos/test", name))
+    found, _, err = run(shoal, "--model", "knn")
+    assert "Duplicates in two splits (2)" in err
+    assert found["results"][0]["test_rows"] == 2

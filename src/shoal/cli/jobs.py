@@ -53,7 +53,9 @@ def train(
         _describe(data)
         check_classes(data)
         embedded = photos.embedded(data, reading, problem.pretrained, tasks)
+        data = photos.split_by_embeddings(data, embedded, common.seed)
         search = Search.suiting(data, common.seed, score)
+        problem = replace(problem, rows=len(data.rows["train"]))
         problem = replace(problem, effort=effort, folds=search.folds or 1, score=search.score)
         if embedded:
             recipes = ladder_on_embeddings(
@@ -99,6 +101,7 @@ def tune(
             embedded = None
             if features == "pretrained":  # fills the cache, where there is a bar to watch
                 embedded = photos.embedded(data, reading, problem.pretrained, tasks)
+                data = photos.split_by_embeddings(data, embedded, common.seed)
             if (log := folder.log()).exists():
                 say(f"Resuming from {log}")
             try:

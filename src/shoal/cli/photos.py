@@ -3,10 +3,13 @@
 from shoal.cli.options import Reading
 from shoal.cli.terminal import say
 from shoal.data.dataset import Dataset
+from shoal.data.splits import Splitter
+from shoal.data.survey import class_counts
 from shoal.estimators import Pretrained
 from shoal.features import default_backbone
 from shoal.features.hub import OfflineError, is_switched_off
 from shoal.progress import Tasks
+from shoal.workflows.crops import with_crops_together
 from shoal.workflows.embedding import Embedded, are_real_photos
 
 
@@ -31,6 +34,18 @@ def embedded(
             raise
         say(f"Going on with other features, which do worse on photos: {error}.")
         return None
+
+
+def split_by_embeddings(data: Dataset, embedded: Embedded | None, seed: int) -> Dataset:
+    """The data with any crops and mirror images kept together, and a word on what that changed."""
+    if not embedded:
+        return data
+    found = with_crops_together(data, embedded, Splitter(seed))
+    said = (*data.understood, *class_counts(data), *data.notes)
+    for line in (*found.understood, *class_counts(found), *found.notes):
+        if line not in said:
+            say(line)
+    return found
 
 
 def announce_download(backbone: Pretrained) -> None:

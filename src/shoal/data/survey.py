@@ -46,7 +46,7 @@ def surveyed(data: Dataset, tasks: Tasks = no_tasks) -> Dataset:
     copies, left_apart = copy_groups(data.y_train, equal, near)
     hashed[0] = replace(hashed[0], copies=copies)
     data = data.with_rows(**dict(zip(data.rows, hashed, strict=True)))
-    notes = list(_notes_on_copies(data, np.vstack([equal, near])))
+    notes = list(notes_on_copies(data, np.vstack([equal, near])))
     if grouped := int(np.sum(copies != np.arange(len(copies)))):
         data = data.saying(f"Rows that repeat another, exactly or nearly: {grouped:,}.")
     if left_apart:
@@ -90,7 +90,7 @@ def _labelled_by_folders(rows: Rows) -> bool:
     )
 
 
-def _notes_on_copies(data: Dataset, pairs: np.ndarray) -> Iterator[str]:
+def notes_on_copies(data: Dataset, pairs: np.ndarray) -> Iterator[str]:
     """The `pairs` number the rows through all the parts in turn."""
     parts, labels = list(data.rows), [rows.labels for rows in data.rows.values()]
     part = np.repeat(np.arange(len(parts)), [len(y) for y in labels])

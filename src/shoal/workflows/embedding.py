@@ -12,7 +12,6 @@ from shoal.compute.blocks import blocks
 from shoal.compute.threads import map_threads
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
-from shoal.data.seen import Seen
 from shoal.estimators import Model, Pretrained
 from shoal.features.base import ImageStep
 from shoal.features.pretrained import FittedPretrained
@@ -39,7 +38,7 @@ class Embedded:
     spec: InputSpec  # of the images that the backbone got
     step: ImageStep
     vectors: dict[int, np.ndarray]  # for each source of the data, by its id: a row for each image
-    seen: Seen
+    digests: dict[int, np.ndarray]  # likewise
     seconds: float
 
     @classmethod
@@ -64,18 +63,20 @@ class Embedded:
             progress(sum(done) / total)
             return some.hashes()
 
-        digests = {}
+        digests = {key: np.zeros(len(array), np.uint64) for key, array in vectors.items()}
         for part, rows in images.items():
-            each = partial(embed, Rows.accepted(rows, spec), vectors[id(data.rows[part].source)])
+            key = id(data.rows[part].source)
+            each = partial(embed, Rows.accepted(rows, spec), vectors[key])
             size, threads = (BLOCK_ON_A_DEVICE, 1) if step.runs_alone else (BLOCK, None)
-            digests[part] = np.concatenate(map_threads(each, blocks(len(rows), size), threads))
-        seen = Seen.of(replace(images["train"], digests=digests["train"]))
-        return cls(pretrained, spec, step, vectors, seen, time.perf_counter() - start)
+            hashes = map_threads(each, blocks(len(rows), size), threads)
+            digests[key][rows.index] = np.concatenate(hashes)
+        return cls(pretrained, spec, step, vectors, digests, time.perf_counter() - start)
 
     def rows_for(self, rows: Rows) -> Rows:
-        """The embeddings of some of the data's rows."""
+        """The embeddings of some of the data's rows, with the digests of the backbone's inputs."""
+        digests = self.digests[id(rows.source)][rows.index]
         source, spec = self.vectors[id(rows.source)], InputSpec((self.step.width,))
-        return replace(rows, source=source, spec=spec, digests=None, private=True)
+        return replace(rows, source=source, spec=spec, digests=digests, private=True)
 
     def on_images(self, model: Model) -> Model:
         """A model that was fitted on the embeddings, with the backbone put in front."""

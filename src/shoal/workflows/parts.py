@@ -8,7 +8,6 @@ from sklearn.model_selection import KFold
 from shoal.data import splits
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
-from shoal.data.seen import Seen
 from shoal.data.splits import Splitter
 from shoal.estimators import Model
 from shoal.tuning import Sweep
@@ -107,8 +106,3 @@ class Parts:
     def on_inputs(self, model: Model) -> Model:
         """A model that was fitted on these rows, as one that takes the data's own inputs."""
         return self.embedded.on_images(model) if self.embedded else model
-
-    @property
-    def seen(self) -> Seen:
-        """The inputs that such a model has learnt from."""
-        return self.embedded.seen if self.embedded else Seen.of(self.everything)

@@ -12,6 +12,7 @@ from shoal.compute.randomness import sample
 from shoal.compute.threads import map_threads
 from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows
+from shoal.data.seen import Seen
 from shoal.estimators import Model
 from shoal.estimators.scoring import Verdicts
 from shoal.nn.temperature import fit_temperature
@@ -165,7 +166,7 @@ def _make_ready_to_ship(model: Model, parts: Parts, label: str | None) -> None:
     """Add a test for inputs unlike its training rows, and what the commands need to know."""
     rows = parts.everything
     with_test = with_test_of_backbone if rows.spec.is_image else with_unknown_test
-    model.set_fitted(replace(with_test(model.predictor(), rows), label=label, seen=parts.seen))
+    model.set_fitted(replace(with_test(model.predictor(), rows), label=label, seen=Seen.of(rows)))
 
 
 def _flips_help(fold: Fold, seed: int, progress: Progress) -> bool:

@@ -88,10 +88,10 @@ def advice(found: Audit, table: Path) -> list[Advice]:
         )
     if counts["leaks"]:
         steps.append("Delete the rows whose finding has “leak”. Each has a copy in a later split.")
-    if counts["copies"] and found.features in ("pretrained", "embeddings"):
+    if counts["copies"] and found.features == "embeddings":
         steps.append(
             "Keep one row of each group of copies. When shoal holds rows out, it does not keep "
-            "together those copies that only embeddings show, such as crops and mirror images."
+            "together embeddings that are only nearly equal."
         )
     if counts["outliers"] or counts["blanks"]:
         steps.append("Delete the rows of outliers and blanks that belong to no class.")
