@@ -46,7 +46,7 @@ def pooled(oracle, X, torch):
     return oracle(pixels).pooler_output.numpy()
 
 
-@pytest.mark.parametrize("size", [16, 42, 50, 70, 112])
+@pytest.mark.parametrize("size", [16, 42, 50, 70, 112, 462])
 def test_in_floats_it_is_the_model_at_any_size(oracle, weights, torch, size):
     model, X = build_model(weights, size, HEADS, MEAN, STD, rounded=False), images(size)
     assert_allclose(run(model, X), pooled(oracle, X, torch), atol=1e-4)

@@ -16,6 +16,7 @@ from shoal.compute.graph import Graph, tensor
 
 EPSILON = 1e-6  # of the layer norms
 LARGEST_CODE = 63  # of a weight. With 7 bits, no sum saturates on a CPU without VNNI.
+LARGE_SIZE = 448  # pixels; beyond, the scores of all heads at once would fill the memory
 
 Weights = Mapping[str, np.ndarray]  # under the names of transformers' `Dinov2Model`
 Affine = tuple[np.ndarray, np.ndarray]  # W (D, H) and b (H,), of x @ W + b
@@ -33,7 +34,7 @@ def build_model(
 
     `mean` and `std` are of pixels from 0 to 1. Unless `rounded`, all products are in float32.
     """
-    graph = _Graph(rounded)
+    graph = _Graph(rounded, head_by_head=size > LARGE_SIZE)
     width = len(weights["layernorm.weight"])
     depth = sum(name.endswith(".norm1.weight") for name in weights)
     x = _tokens(graph, "image", weights, size, np.array(mean), np.array(std))
@@ -56,9 +57,9 @@ def build_model(
 class _Graph(Graph):
     """With the two layers that a transformer repeats."""
 
-    def __init__(self, rounded: bool) -> None:
+    def __init__(self, rounded: bool, head_by_head: bool) -> None:
         super().__init__("dinov2")
-        self.rounded = rounded
+        self.rounded, self.head_by_head = rounded, head_by_head
 
     def normalise(self, x: str, width: int) -> str:
         return self.op("LayerNormalization", x, np.ones(width), epsilon=EPSILON)
@@ -111,11 +112,20 @@ def _attention(graph: _Graph, x: str, block: Weights, heads: int, only_class_tok
     q, k, v = graph.outputs(3, "Split", qkv, num_outputs=3)  # each (heads, T, d)
     if only_class_token:
         x, q = graph.op("Slice", x, [0], [1], [0]), graph.op("Slice", q, [0], [1], [1])
-    scores = graph.op("MatMul", q, graph.op("Transpose", k, perm=[0, 2, 1]))
-    mixed = graph.op("MatMul", graph.op("Softmax", scores), v)
+    if graph.head_by_head:
+        each = (graph.outputs(heads, "Split", part, num_outputs=heads) for part in (q, k, v))
+        mixes = [_mix(graph, *head) for head in zip(*each, strict=True)]
+        mixed = graph.op("Concat", *mixes, axis=0)
+    else:
+        mixed = _mix(graph, q, k, v)
     mixed = graph.op("Reshape", graph.op("Transpose", mixed, perm=[1, 0, 2]), [-1, width])
     projection = _before_scale(block, "attention.output.dense", "layer_scale1")
     return graph.op("Add", x, graph.affine(mixed, projection))
+
+
+def _mix(graph: _Graph, q: str, k: str, v: str) -> str:
+    scores = graph.op("MatMul", q, graph.op("Transpose", k, perm=[0, 2, 1]))
+    return graph.op("MatMul", graph.op("Softmax", scores), v)
 
 
 def _mlp(graph: _Graph, x: str, block: Weights) -> str:
