@@ -159,3 +159,12 @@ def test_separable_rows_and_constant_columns_need_no_penalty(loss, scaling):
     y = np.arange(12) // 4
     assert LinearClassifier(loss, reg=0, scaling=scaling).fit(X, y).score(X, y) == 1
     assert LinearClassifier(loss, scaling=scaling).fit(X[2:9, 3:], y[2:9]).predict([[1]]) == 1
+
+
+@pytest.mark.parametrize(
+    ("width", "scaling", "times"), [(4, "auto", 1), (100, "global", 20), (100, "none", 1)]
+)
+def test_the_default_penalty_is_stronger_for_many_scaled_features(width, scaling, times):
+    X, y = embeddings(100, width, 5)
+    default, given = (LinearClassifier(reg=reg, scaling=scaling) for reg in (None, times / 100))
+    assert_array_equal(default.fit(X, y).coef_, given.fit(X, y).coef_)

@@ -132,8 +132,7 @@ class GradientClassifier(Classifier):
         # A step moves a score by the sum over all inputs, so the rate falls with their number.
         rate = min(1.5 / inputs, 0.01) if self._hidden else min(3 / inputs, 0.1)
         rate *= {"sgd": 20, "sgd_momentum": 4}.get(optimizer, 1)
-        # For L-BFGS, the penalty of scikit-learn's C = 1.
-        reg = {"lbfgs": 1 / shape.total_weight, "adamw": 0.05}.get(optimizer, 1e-4)
+        reg = {"lbfgs": _usual_penalty(shape, self.scaling), "adamw": 0.05}.get(optimizer, 1e-4)
         settings = NetSettings(
             sizes=sizes,
             sharing=sharing,
@@ -234,6 +233,16 @@ class GradientClassifier(Classifier):
 
 def _one_or_many(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple | np.ndarray) else (value,)
+
+
+def _usual_penalty(shape: Shape, scaling: str) -> float:
+    """That of scikit-learn's C = 1, or more for many features, if their scale is known.
+
+    A weak penalty overfits most, and takes the most passes, with about as many features as rows.
+    """
+    rows, width = shape.total_weight, shape.width
+    stronger = width / shape.classes * min(width / rows, rows / width)
+    return (1 if scaling in ("center", "none") else max(stronger, 1)) / rows
 
 
 def _automatic_precision(settings: NetSettings, shape: Shape) -> str:

@@ -58,22 +58,25 @@ class LinearProblem:
         b = to_device_of(self.source, point[:, -1].copy())
 
         def sums(part: slice) -> np.ndarray:
-            """For each class: dw, db, the sum of |dscores|, and for the first class the loss."""
-            x, xp = self._block(part), namespace(w)
-            losses, dscores = row_losses(_scores(x, w, b), self.labels[part])
+            """For each class: dw, db, its own rows' dscores, and for the first class the loss."""
+            x, y, xp = self._block(part), self.labels[part], namespace(w)
+            losses, dscores = row_losses(_scores(x, w, b), y)
             if self.weights is not None:
                 losses, dscores = losses * self.weights[part], dscores * self.weights[part, None]
             out = np.zeros((self.classes, self.width + 3), np.float32)
             out[:, :-3] = to_numpy(dscores.mT @ x)
             out[:, -3] = to_numpy(xp.sum(dscores, axis=0))
-            out[:, -2] = to_numpy(xp.sum(xp.abs(dscores), axis=0))
+            own = dscores[xp.arange(len(y), device=y.device), y]
+            out[:, -2] = np.bincount(to_numpy(y), to_numpy(own), self.classes)
             out[0, -1] = float(xp.sum(losses))
             return out
 
         total = np.zeros((self.classes, self.width + 3))
         with np.errstate(all="ignore"):  # some BLAS raise false flags
             total = sum_threads(sums, self.parts, total, self.threads) / self.count
-        gradient, curvature = total[:, :-2].astype(np.float32), total[:, -2:-1] / 2
+        # Half the sum of |dscores|, of which only each row's own is negative.
+        curvature = np.maximum(total[:, -3:-2] / 2 - total[:, -2:-1], 0)
+        gradient = total[:, :-2].astype(np.float32)
         return Evaluation(float(total[0, -1]), gradient, curvature.astype(np.float32))
 
     def _block(self, part: slice) -> Array:
@@ -90,7 +93,9 @@ def _scores(x: Array, w: Array, b: Array) -> Array:
     """
     (width, classes), count = w.shape, len(x)
     if not on_host(x) or classes >= MANY_CLASSES:
-        return x @ w + b
+        scores = x @ w
+        scores += b
+        return scores
     piece = SMALL_PRODUCT // (width * classes)
     cut = count // piece * piece if piece >= LEAST_PIECE else 0
     scores = np.empty((classes, count), x.dtype).T
