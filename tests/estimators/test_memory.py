@@ -3,7 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from shoal import KNNClassifier, LinearClassifier, Model
+from shoal import PCA, KNNClassifier, LinearClassifier, Model, Sweep
+from shoal.estimators.front import training_rows
 
 ROWS, CLASSES = 30_000, 2000
 
@@ -20,3 +21,17 @@ def test_prediction_never_holds_every_rows_score_for_every_class(classifier, wra
     tracemalloc.stop()
     assert np.mean(predicted == expected) > 0.999
     assert peak < 4 * ROWS * CLASSES
+
+
+def test_folds_of_few_wide_rows_keep_no_axes():
+    X = np.random.default_rng(0).integers(0, 256, (20, 100_000), np.uint8)
+    sweep = Sweep(Model(LinearClassifier(), pca=PCA(16)), {"reg": [0.1, 1]}, cv=5)
+    rows, _ = training_rows(X, np.arange(20) % 2, None, None, None)
+    folds, cache = sweep.folds(rows, None, seed=0), {}
+    sweep.compare(folds)  # compiles
+    tracemalloc.start()
+    sweep.compare(folds, cache=cache)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(cache) == 5
+    assert held < 4 * 16 * X.shape[1]  # one fold's axes

@@ -63,3 +63,8 @@ def test_the_linear_models_and_the_quick_net_reach_their_accuracy_on_cifar(shoal
     linear = json.loads(shoal(*common, "--model", "softmax", "--model", "svm")[1])["results"]
     net = json.loads(shoal(*common, "--model", "net", "--effort", "quick")[1])["results"]
     assert np.all(np.array([r["test_accuracy"] for r in linear + net]) >= [0.40, 0.385, 0.53])
+
+
+def test_only_small_images_are_shifted():
+    small, large = (recipe(Problem(30, (s, s, 3), 3), "net", "pixels") for s in (64, 1024))
+    assert (small.estimator.shift, large.estimator.shift) == (4, 0)

@@ -94,6 +94,13 @@ class Preprocessed:
     def _scalers(self) -> dict[tuple[str, int], Scaler]:
         return {}
 
+    def only_for_scoring(self) -> Self:
+        """Without the axes of its PCA, which on few large images take more memory than those."""
+        if self.jitter or not self.steps or not isinstance(pca := self.steps[-1], FittedPCA):
+            return self
+        hollow = replace(pca, components=np.empty((pca.width, 0)))
+        return replace(self, steps=(*self.steps[:-1], hollow))
+
     def narrowed(self, n_components: int | None) -> Self:
         """With only the first axes of its PCA."""
         if n_components is None or n_components == self.width:

@@ -83,7 +83,8 @@ class FittedPCA:
 
     @lazy
     def _single(self) -> Projection:
-        matrix = (self.components.T * self.gains).astype(np.float32)
+        matrix = np.empty_like(self.components.T, np.float32)
+        np.multiply(self.components.T, self.gains, out=matrix)
         return Projection(_centring(self.mean), matrix, self.device)
 
 
@@ -117,7 +118,7 @@ def learn_pca(
     too_narrow_to_iterate = side < 2 * (count + SPARE_AXES)
     if solver == "exact" or exact_cost < max(SMALL, iterated_cost) or too_narrow_to_iterate:
         dtype = np.float64 if solver == "exact" or n * width < 2**16 else float_type(X.dtype)
-        squares, axes = exact_axes(X, index, _centring(mean), count, dtype)
+        squares, axes = exact_axes(X, index, mean, count, dtype)
     else:
         # The unit keeps products within float32's range.
         scaler = Scaler(mean, np.full(width, 1 / (np.sqrt(variance.mean()) or 1.0)))
@@ -125,8 +126,9 @@ def learn_pca(
         with resident(), autocast(device, enabled=False):
             squares, axes, projected = _iterated(X, index, scaler, count, device, seed, in_bytes)
 
-    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
-    components = np.ascontiguousarray((axes * signs).T)
+    components = np.ascontiguousarray(axes.T)
+    signs = np.sign([axis[np.abs(axis).argmax()] for axis in components])
+    components *= signs[:, None]
     shares = squares / (n * variance.sum() or 1)
     pca = FittedPCA(mean, components, squares / max(n - 1, 1), shares, whiten, device)
     if projected is None or sampled:
@@ -151,9 +153,9 @@ def _iterated(
     read = placed.lazily if in_bytes else placed.take
     basis = iterate(lambda part: read(data, part), index_blocks(index, X.shape[1]), basis)
     short = Projection(scaler, basis, device)(X, index)
-    identity = _centring(np.zeros(short.shape[1]))
-    squares, turn = exact_axes(short, np.arange(len(short)), identity, count, np.float64, 1e-11)
-    projected = Projection(identity, (turn * unit).astype(np.float32))(short)
+    zeros = np.zeros(short.shape[1])
+    squares, turn = exact_axes(short, np.arange(len(short)), zeros, count, np.float64, 1e-11)
+    projected = Projection(_centring(zeros), (turn * unit).astype(np.float32))(short)
     with single_threaded_blas():
         return squares * unit**2, basis @ turn, projected
 

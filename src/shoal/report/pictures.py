@@ -52,11 +52,16 @@ def class_samples(X: np.ndarray, y: np.ndarray, classes: Sequence[Any], count: i
     return image_tiles([np.hstack(list(stack)) for stack in stacks], titles, columns=4)
 
 
+def thinned(images: np.ndarray) -> np.ndarray:
+    """Only the pixels that a tile shows.  (N, H, W, ...) -> (N, h, w, ...)"""
+    every = ceil_divide(min(images.shape[1:3]), MOST_PIXELS)
+    return images[:, ::every, ::every]
+
+
 def _mosaic(tiles: np.ndarray, titles: Sequence[Sequence[Any]], columns: int) -> Figure:
     """One image for all the tiles, which is far quicker to draw than a plot for each."""
-    every = ceil_divide(min(tiles.shape[1:3]), MOST_PIXELS)
     grow = max(32 // min(tiles.shape[1:3]), 1)
-    tiles = tiles[:, ::every, ::every, : 3 if tiles.shape[3] >= 3 else 1]
+    tiles = thinned(tiles)[..., : 3 if tiles.shape[3] >= 3 else 1]
     tiles = tiles.repeat(grow, axis=1).repeat(grow, axis=2)
     count, height, width, _ = tiles.shape
     across = width + max(width // 16, 1)

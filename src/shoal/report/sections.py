@@ -106,10 +106,14 @@ def weight_pictures(predictor: Predictor, label: str) -> list[Picture]:
     if not (on_pixels and scaler and isinstance(net, FittedNet)) or net.sharing:
         return []
     linear = "W2" not in net.params
-    weights = scaler.scale[:, None] * net.params["W1"][:, : 20 if linear else MOST_TILES]
+    weights = net.params["W1"][:, : 20 if linear else MOST_TILES]
+    pixels = pictures.thinned(np.arange(predictor.spec.width).reshape(1, *shape))[0]
+    shown, shape = pixels.ravel(), pixels.shape
     if pca := find(predictor.steps, FittedPCA):
         # Shown at the data's own strength along each axis; whitened weights look like noise.
-        weights = (pca.inverse(weights.T) - pca.mean).T
+        weights = pca.components[:, shown].T @ ((scaler.scale / pca.gains)[:, None] * weights)
+    else:
+        weights = scaler.scale[shown, None] * weights[shown]
     if linear:
         figure = pictures.weight_tiles(weights, shape, predictor.classes[:20].tolist())
         reading = (

@@ -194,7 +194,7 @@ class GridSearch:
     def _data(self, group: Group) -> Preprocessed:
         if group.data is None:
             models = [self.models[setting] for setting in group.settings]
-            group.data = sharing.preprocessed_fold(models, self.folds[group.fold], self.cache)
+            group.data = sharing.preprocessed(models, self.folds[group.fold], self.cache)
         return group.data
 
     def _release(self, groups: list[Group]) -> None:

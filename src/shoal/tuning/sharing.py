@@ -50,22 +50,17 @@ def sharing_key(model: Model, train: Rows) -> Hashable:
     return preprocessing_key(model), model.preprocessing.rounding_for(train)
 
 
-def preprocessed(
-    models: Sequence[Model], train: Rows, val: Rows | None, cache: Cache | None
-) -> Preprocessed:
+def preprocessed(models: Sequence[Model], rows: Rows | Fold, cache: Cache | None) -> Preprocessed:
     """For models with one `sharing_key`. Smaller PCAs are slices of the one it has."""
     sizes = frozenset(filter(None, map(n_components, models)))
-    if cache is None:
-        return models[0].preprocessing.fit(train, val, sizes)
-    key = sharing_key(models[0], train), sizes, train, val
+    train, val = (rows.train, rows.val) if isinstance(rows, Fold) else (rows, None)
+    cache, key = {} if cache is None else cache, (sharing_key(models[0], train), sizes, rows)
     if key not in cache:
-        cache[key] = models[0].preprocessing.fit(train, val, sizes)
+        data = models[0].preprocessing.fit(train, val, sizes)
+        if isinstance(rows, Fold):
+            data = replace(data, val_is_fold=rows.rotating, scoring=rows.scoring)
+        cache[key] = data.only_for_scoring() if data.val_is_fold else data
     return cache[key]
-
-
-def preprocessed_fold(models: Sequence[Model], fold: Fold, cache: Cache | None) -> Preprocessed:
-    data = preprocessed(models, fold.train, fold.val, cache)
-    return replace(data, val_is_fold=fold.rotating, scoring=fold.scoring)
 
 
 def held_bytes(data: Preprocessed) -> int:

@@ -164,7 +164,7 @@ def _tested(data: Dataset, model: str, tunes: bool, protocol: Protocol, progress
         predictor = winner.predictor if len(parts.folds.train) == len(parts.everything) else None
     chosen = configured(recipe.estimator, setting)
     if predictor is None:
-        everything = preprocessed([chosen], parts.everything, None, None)
+        everything = preprocessed([chosen], parts.everything, None)
         predictor = chosen.classifier.train_after(everything, part_of(progress, tuned, trained))
     names = ("n_neighbors", "metric", "weights", "temperature")
     params = {n: getattr(chosen.classifier, n) for n in (names if model == "knn" else ("reg",))}

@@ -38,6 +38,9 @@ SMALL_LINEAR, LARGE_LINEAR = 3e7, 3e8
 MOST_SVM_CLASSES = 100  # it needs more passes for more
 LEAST_NET_EXAMPLES = 10  # of each class, for which a large problem is worth a net's time
 USUAL_REG = 0.3  # times features / rows: the penalty of a prior that spreads the scores by about 2
+# Values in an image. Each shifted batch is projected anew, which for more would dwarf the net.
+MOST_SHIFTED = 128 * 128 * 3
+MANY_CLASSES = 100  # with more, the right score must stand out further, so the penalty is weaker
 KS = (1, 3, 5, 10, 20, 50, 100, 200)
 
 
@@ -121,6 +124,7 @@ def _linear_recipe(problem: Problem, bare: Recipe) -> Recipe:
         estimator.pca = PCA(width, whiten=0.3, solver="sampled", random_state=problem.seed)
     estimator.classifier.set_params(scaling=_scaling(problem, bare.features))
     usual = (1 if problem.is_table else USUAL_REG * width) / problem.rows  # a table: C = 1
+    usual *= min(MANY_CLASSES / problem.classes, 1)
     usual *= 3 if bare.model == "svm" else 1
     regs = {step: float(f"{usual * 10 ** (step / 2):.1g}") for step in range(-8, 9)}
     small = problem.rows * width * problem.classes < SMALL_LINEAR
@@ -156,7 +160,8 @@ def _net_recipe(problem: Problem, bare: Recipe) -> Recipe:
         estimator.pca = PCA(width, whiten=0.7, solver="sampled", random_state=problem.seed)
     net = net.in_batches_of(problem.batch(net.batch))
     net = replace(net, epochs=problem.epochs(net.epochs, net.batch))
-    estimator.shift, estimator.crop = problem.side // LARGE_SIDE if net.shifts else 0, net.crop
+    if math.prod(problem.shape) <= MOST_SHIFTED:
+        estimator.shift, estimator.crop = problem.side // LARGE_SIDE if net.shifts else 0, net.crop
     estimator.classifier.set_params(
         hidden=net.hidden,
         windows=net.windows,

@@ -34,7 +34,8 @@ from shoal.workflows.recipes import Recipe, flip_probe
 from shoal.workflows.results import Result, Run, preferred, tied_for_best
 
 PROBE_ROWS, TRAIN_ACCURACY_ROWS = 4000, 1000
-SIDE_BY_SIDE_ROWS = 5000  # on more, one recipe can keep all threads busy, and may fill the memory
+# On more, one recipe can keep all threads busy, and may fill the memory.
+SIDE_BY_SIDE_ROWS, SIDE_BY_SIDE_VALUES = 5000, 2**25
 KNN_TEST_PAIRS, LEAST_KNN_TEST_ROWS = 2 * 10**9, 10_000
 
 
@@ -89,7 +90,8 @@ def _fit_all(
 
     alike = grouped(range(len(recipes)), lambda i: preprocessing_key(recipes[i].estimator))
     on_cpu = all(recipe.estimator.classifier.device == "cpu" for recipe in recipes)
-    if on_cpu and len(parts[0].everything) <= SIDE_BY_SIDE_ROWS:
+    rows = max((own.everything for own in parts), key=lambda rows: rows.size)
+    if on_cpu and len(rows) <= SIDE_BY_SIDE_ROWS and rows.size <= SIDE_BY_SIDE_VALUES:
         map_threads(fit_in_turn, alike)
     else:
         for numbers in alike:
@@ -111,7 +113,7 @@ def _fit(
     if validated and (not parts.scarce or _kept_its_best_epoch(model, validated)):
         saved = validated
     else:
-        everything = preprocessed([model], parts.everything, None, cache)
+        everything = preprocessed([model], parts.everything, cache)
         saved = model.classifier.train_after(everything, part_of(progress, 0.8, 1))
     model = clone(model).set_fitted(_calibrated(saved, verdicts, search))
     seconds = time.perf_counter() - start
