@@ -88,7 +88,7 @@ def _tokens(
     b = weights["patch_embeddings.projection.bias"] - filters.sum(axis=(2, 3)) @ (mean / std)
     positions = weights["position_embeddings"][0]
 
-    x = graph.op("Slice", image, [0, 0], [side * patch] * 2)
+    x = graph.op("Slice", image, [0, 0], [side * patch] * 2, [0, 1])
     x = graph.op("Reshape", x, [side, patch, side, patch * 3])
     x = graph.op("Reshape", graph.op("Transpose", x, perm=[0, 2, 1, 3]), [side * side, -1])
     x = graph.op("MatMul", graph.cast(x, np.float32), W)

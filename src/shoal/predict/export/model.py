@@ -30,7 +30,7 @@ def onnx_model(predictor: Predictor) -> onnx.ModelProto:
     for step in predictor.steps[: predictor.embedding_steps]:
         x = add_step(graph, x, step)
     if predictor.unknown_test:
-        unmirrored = graph.op("Slice", x, [0], count)
+        unmirrored = graph.op("Slice", x, [0], count, [0])
         graph.name(is_unknown(graph, unmirrored, predictor.unknown_test), "unknown")
     else:
         graph.name(graph.op("Expand", False, count), "unknown")
