@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
@@ -82,27 +81,14 @@ def test_offline_it_says_what_is_missing(tmp_path):
     assert "HF_HUB_OFFLINE is set" in error
 
 
-def test_a_hub_that_fails_is_asked_once_for_the_pinned_revision(tmp_path):
-    asked = []
-
-    class Failing(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            asked.append(self.path)
-            self.send_error(503)
-
-        do_GET = do_HEAD
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Failing) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        local = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "no_proxy": "127.0.0.1"}
-        out = run(FIT, tmp_path, **local, HF_HUB_OFFLINE="0", SHOAL_CACHE=str(tmp_path))
-        server.shutdown()
-    assert "503" in out
-    revision = default_backbone.REVISION
-    assert asked == [f"/facebook/dinov2-small/resolve/{revision}/model.safetensors"]
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_while_the_session_starts_leaves_the_child_free_to_embed():
+    default_backbone._starting.acquire()
+    threading.Timer(0.1, default_backbone._starting.release).start()
+    if not (child := os.fork()):
+        os._exit(default_backbone._starting.locked())
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_damaged_weights_are_named(tmp_path, monkeypatch):

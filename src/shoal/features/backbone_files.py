@@ -16,7 +16,7 @@ PROCESSORS = "preprocessor_config.json", "processor_config.json"
 
 
 @dataclass(frozen=True, eq=False)
-class Intake:
+class Normalization:
     """A backbone takes (pixels · scale − mean) / std, for pixels from 0 to 255, at `size`."""
 
     size: int
@@ -61,18 +61,20 @@ def moved_folder(name: str, revision: str, model_file: Path) -> str:
     return name
 
 
-def intake(name: str, revision: str) -> Intake:
+def normalization(name: str, revision: str) -> Normalization:
     """From timm's config, or else from that of the model's image processor."""
     config = read_config(name, revision, "config.json")
     try:
         if timm := config.get("pretrained_cfg"):
-            return Intake(timm["input_size"][-1], 1 / 255, *_channels(timm["mean"], timm["std"]))
+            return Normalization(
+                timm["input_size"][-1], 1 / 255, *_channels(timm["mean"], timm["std"])
+            )
         processor = _processor(name, revision)
         size = _size(processor) or config.get("vision_config", config).get("image_size")
         rescales, normalises = (processor.get(key, True) for key in ("do_rescale", "do_normalize"))
         scale = processor.get("rescale_factor", 1 / 255) if rescales else 1
         mean, std = (processor["image_mean"], processor["image_std"]) if normalises else (0, 1)
-        return Intake(int(size or USUAL_SIZE), float(scale), *_channels(mean, std))
+        return Normalization(int(size or USUAL_SIZE), float(scale), *_channels(mean, std))
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(
             f"cannot load the backbone {name}: its config does not say how to size and normalise "
@@ -80,11 +82,11 @@ def intake(name: str, revision: str) -> Intake:
         ) from error
 
 
-def first_release_intake(name: str, revision: str) -> Intake:
+def first_release_normalization(name: str, revision: str) -> Normalization:
     """As model files of format 1 assume it."""
     processor = read_config(name, revision, PROCESSORS[0])
     mean, std = processor.get("image_mean", 0), processor.get("image_std", 1)
-    return Intake(USUAL_SIZE, 1 / 255, *_channels(mean, std))
+    return Normalization(USUAL_SIZE, 1 / 255, *_channels(mean, std))
 
 
 def read_config(name: str, revision: str, file: str) -> dict[str, Any]:

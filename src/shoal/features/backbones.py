@@ -13,9 +13,9 @@ from shoal.compute.devices import autocast, torch_device
 from shoal.compute.threads import thread_count
 from shoal.features import hub
 from shoal.features.backbone_files import (
-    first_release_intake,
+    first_release_normalization,
     folder_revision,
-    intake,
+    normalization,
     read_config,
 )
 from shoal.text import install_extra
@@ -30,7 +30,8 @@ ONLY_WEIGHTS = {"trust_remote_code": False, "use_safetensors": True, "attn_imple
 class Backbone:
     def __init__(self, name: str, revision: str, method: str) -> None:
         self.name, self.first_release = name, method == FIRST_TOKEN
-        self.intake = (first_release_intake if self.first_release else intake)(name, revision)
+        read = first_release_normalization if self.first_release else normalization
+        self.normalization = read(name, revision)
         self.model = _vision_model(name, revision)
         self.masks = not self.first_release and hasattr(self.model.config, "mask_ratio")
         if self.masks:  # ViT-MAE would hide most patches, at random
@@ -42,18 +43,19 @@ class Backbone:
 
         device = "torch" if device == "cpu" else device
         model = self.model.to(place := torch_device(device))
-        pixels = np.moveaxis(images, -1, 1).astype(np.float32) * np.float32(self.intake.scale)
+        wanted = self.normalization
+        pixels = np.moveaxis(images, -1, 1).astype(np.float32) * np.float32(wanted.scale)
         threads = torch.get_num_threads()
         torch.set_num_threads(thread_count())
         try:
             with torch.inference_mode(), autocast(device, enabled=False):
-                x = torch.from_numpy((pixels - self.intake.mean) / self.intake.std)
+                x = torch.from_numpy((pixels - wanted.mean) / wanted.std)
                 x = torch.nn.functional.interpolate(x, (size, size), mode="bicubic", antialias=True)
                 x = x.to(place).expand(-1, 3, -1, -1)
                 return self._pooled(model(pixel_values=x, **self._options(x))).cpu().numpy()
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
-                f"the backbone {self.name}, whose own size is {self.intake.size}, cannot embed "
+                f"the backbone {self.name}, whose own size is {wanted.size}, cannot embed "
                 f"images at size={size}: {hub.first_line(error)}"
             ) from error
         finally:

@@ -5,6 +5,7 @@ nor the hub's client, nor `onnx`.
 """
 
 import hashlib
+import os
 import threading
 import zlib
 from contextlib import suppress
@@ -31,6 +32,12 @@ SIZE, HEADS = 224, 6
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _starting = threading.Lock()
+if hasattr(os, "register_at_fork"):  # or a child could inherit it held by another thread
+    os.register_at_fork(
+        before=_starting.acquire,
+        after_in_parent=_starting.release,
+        after_in_child=_starting.release,
+    )
 
 
 def bytes_to_download(size: int = SIZE) -> int:

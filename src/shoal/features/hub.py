@@ -4,32 +4,33 @@ import os
 from pathlib import Path
 from typing import Any
 
-PATIENCE = 5  # seconds that the hub has for its first answer
-
 
 class OfflineError(ValueError):
-    """A backbone is not on this machine, and the hub cannot be reached to download it."""
+    """A backbone is not on this machine, and cannot be downloaded."""
 
 
 def client() -> Any:
-    """`huggingface_hub`. Call this before importing anything else that imports it."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read once, as the library starts
+    """`huggingface_hub`. Call this before using anything that may call the hub."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # which its downloader, hf_xet, reads too
     import huggingface_hub
+    from huggingface_hub import constants
 
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # the caller may have imported the library earlier
+    constants.HF_HUB_DISABLE_SYMLINKS_WARNING = True  # on Windows; one revision needs no links
     return huggingface_hub
 
 
 def is_switched_off() -> bool:
     """Whether HF_HUB_OFFLINE forbids downloads."""
-    client()
-    from huggingface_hub import constants
-
-    return bool(constants.HF_HUB_OFFLINE)
+    return bool(client().constants.HF_HUB_OFFLINE)
 
 
 def cached_file(name: str, file: str, revision: str | None) -> Path | None:
     """A file of the model `name` in the hub's cache, if it is there. This makes no network call."""
-    found = client().try_to_load_from_cache(name, file, revision=revision)
+    try:
+        found = client().try_to_load_from_cache(name, file, revision=revision)
+    except (ValueError, OSError):  # no name for a model, or another user's cache
+        return None
     return Path(found) if isinstance(found, str) else None
 
 
@@ -38,32 +39,41 @@ def fetch(name: str, file: str, revision: str | None) -> Path:
     hub, path = client(), cached_file(name, file, revision)
     if path and revision:
         return path
-    try:  # a download would retry for a minute or more, so first ask once
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, file, revision=revision), timeout=PATIENCE)
+    try:
+        # A download would retry for a minute or more, so first ask once.
+        url = hub.hf_hub_url(name, file, revision=revision)
+        hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        with hub.utils.disable_progress_bars():
+            return Path(hub.hf_hub_download(name, file, revision=revision))
     except Exception as error:  # whose types belong to whichever HTTP library the client uses
         if path:
             return path
-        if revision is None and isinstance(error, hub.errors.RepositoryNotFoundError):
-            raise ValueError(
-                f"the backbone {name} is neither a folder nor a model that the hub offers"
-            ) from error
-        raise _offline(name, error) from error
-    try:
-        with hub.utils.disable_progress_bars():
-            return Path(hub.hf_hub_download(name, file, revision=revision))
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno:  # such as a full disk
-            raise
-        raise _offline(name, error) from error
+        raise _explained(error, name, file, revision) from error
 
 
 def first_line(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
-def _offline(name: str, error: Exception) -> OfflineError:
-    cause = "HF_HUB_OFFLINE is set" if is_switched_off() else first_line(error)
+def _explained(error: Exception, name: str, file: str, revision: str | None) -> ValueError:
+    errors, constants = client().errors, client().constants
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    is_absent = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
+    if revision is None and is_absent and not isinstance(error, errors.GatedRepoError):
+        return ValueError(
+            f"the backbone {name} is neither a folder nor a model that the hub offers"
+        )
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return ValueError(f"cannot load the backbone {name}: it has no {file}")
+
+    cause = first_line(error)
+    advice = "try again online, or copy the Hugging Face cache from a machine that has it"
+    if is_switched_off():
+        cause = "HF_HUB_OFFLINE is set"
+    elif status in (401, 403):
+        advice = "accept any terms on its page, and renew your token with: hf auth login"
+    elif isinstance(error, OSError) and error.errno:  # a full disk, or a read-only one
+        advice = f"make room in {constants.HF_HUB_CACHE}, or set HF_HUB_CACHE to a writable folder"
     return OfflineError(
-        f"the backbone {name} is not on this machine, and cannot be downloaded ({cause}); "
-        "try again online, or copy the Hugging Face cache from a machine that has it"
+        f"the backbone {name} is not on this machine, and cannot be downloaded ({cause}); {advice}"
     )

@@ -138,4 +138,4 @@ def own_size(backbone: str) -> int:
 def _own_size(name: str, revision: str, method: str) -> int:
     if method == default_backbone.METHOD:
         return default_backbone.SIZE
-    return backbone_files.intake(name, revision).size
+    return backbone_files.normalization(name, revision).size
