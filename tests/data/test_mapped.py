@@ -60,7 +60,7 @@ def test_damage_to_a_mapped_member_is_noticed(all_are_large, tmp_path):
     content = bytearray(path.read_bytes())
     content[10_000] ^= 1
     path.write_bytes(content)
-    with pytest.raises(ValueError, match="cut short or is not"):
+    with pytest.raises(ValueError, match="cut short or damaged"):
         load_data(path)
 
 

@@ -14,7 +14,7 @@ from shoal.cli.terminal import say
 from shoal.compute.devices import check_device, check_room
 from shoal.compute.limits import limit_threads
 from shoal.data.dataset import Dataset
-from shoal.data.load import check_exists, load_with, read_traced
+from shoal.data.load import check_exists, load_with, read_with_origin
 from shoal.data.readers.options import Options
 from shoal.data.release_splits import ReleaseSplitter
 from shoal.data.splits import Splitter
@@ -220,7 +220,7 @@ def _load(
     check_room("", 0, common.device)  # finds a missing card before any data is read
     options = as_asked(Options(default_size=default_size), reading, tasks)
     if splitter is None:
-        data = read_traced(reading.data, options)
+        data = read_with_origin(reading.data, options)
     else:
         data = load_with(reading.data, options, splitter(common.seed), needs_test)
     problem = Problem.of(data, seed=common.seed)

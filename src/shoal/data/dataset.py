@@ -65,6 +65,13 @@ class Dataset:
     def with_rows(self, **parts: Rows) -> Self:
         return replace(self, rows={**self.rows, **parts})
 
+    def split_into(self, rows: Rows, positions: Mapping[str, np.ndarray]) -> Self:
+        """With other parts: the `rows` at each one's `positions`."""
+        if not len(positions.get("train", ())):
+            raise ValueError(f"no row of {self.name} is left to train on; put some in train")
+        parts = {part: rows.subset(some) for part, some in positions.items()}
+        return replace(self, rows=parts | {"train": parts["train"].with_own_spec()})
+
     def with_class_names(self, names: np.ndarray) -> Self:
         """For numbered classes."""
         classes = text_array(distinct_names(names.tolist()))[self.classes]
@@ -73,7 +80,7 @@ class Dataset:
     def with_groups(self, groups: np.ndarray | None) -> Self:
         return self.with_rows(train=replace(self.rows["train"], groups=groups))
 
-    def like_train(self, part: str) -> Rows:
+    def checked_rows(self, part: str) -> Rows:
         """A part's rows, once they are known to be on the training rows' scale."""
         try:
             return Rows.accepted(self.rows[part], self.spec)

@@ -16,7 +16,14 @@ from shoal.data.readers.cifar import find_cifar, read_cifar
 from shoal.data.readers.corrections import corrections_among, is_corrections, read_corrected
 from shoal.data.readers.downloads import SOURCES, download
 from shoal.data.readers.folders import is_photo, read_folder
-from shoal.data.readers.names import are_shards, children, files_under, part_in_path, part_named
+from shoal.data.readers.names import (
+    are_shards,
+    children,
+    files_under,
+    is_submission,
+    part_in_path,
+    part_named,
+)
 from shoal.data.readers.options import Options
 from shoal.data.readers.photos import in_format_of_training
 from shoal.data.readers.tables import read_tables
@@ -80,7 +87,7 @@ def read_data(source: str | os.PathLike[str], options: Options) -> Dataset:
     return _resized(_read_source(source, options), options)
 
 
-def read_traced(source: str | os.PathLike[str], options: Options) -> Dataset:
+def read_with_origin(source: str | os.PathLike[str], options: Options) -> Dataset:
     """The same, checked, and with its `origin`."""
     data, path = _read_source(source, options), Path(source).expanduser()
     check_values(data)
@@ -221,7 +228,7 @@ def _read_files(folder: Path, files: dict[str, str], options: Options) -> Datase
         return read_folder(folder, files, options)
     if found := list(filter(part_in_path, containers)):
         return arrays.read_arrays(name, [(Path(files[f]), part_in_path(f)) for f in found], options)
-    if tables := [file for file in tables if "submission" not in file.lower()]:
+    if tables := [file for file in tables if not is_submission(file)]:
         return _read_table_files(folder, parquet if shards else tables, options)
     if len(containers) == 1:
         return arrays.read_arrays(name, [(Path(files[containers[0]]), None)], options)

@@ -41,7 +41,10 @@ class Splitter:
         return self.with_test_held_out(data)
 
     def with_test_held_out(self, data: Dataset) -> Dataset:
-        train, test = self.hold_out(data.rows["train"], TEST_SHARE)
+        try:
+            train, test = self.hold_out(data.rows["train"], TEST_SHARE)
+        except ValueError as error:
+            raise ValueError(f"{data.name}: {error}") from error
         data = replace(data.with_rows(train=train.with_own_spec(), test=test), split_by_shoal=True)
         data = replace(data, origin=None)  # its positions are those of the parts as they were
         whole = "groups" if train.groups is not None else "copies"

@@ -24,8 +24,9 @@ class Levels:
 
     @classmethod
     def of(cls, sample: np.ndarray) -> Self:
-        whole = sample.dtype.kind != "f" or bool(np.all(sample == np.rint(sample)))
-        return cls(float(sample.min()), float(sample.max()), whole)
+        with np.errstate(invalid="ignore"):  # a NaN is refused later, by its row
+            whole = sample.dtype.kind != "f" or bool(np.all(sample == np.rint(sample)))
+            return cls(float(sample.min()), float(sample.max()), whole)
 
     @property
     def reach(self) -> float:
@@ -34,9 +35,7 @@ class Levels:
     @property
     def white(self) -> float | None:
         """The usual value of white for such images, if they have one."""
-        if self.low < 0 or 1 < self.high <= DIMMEST_BYTES:
-            return None
-        return next((float(white) for white in WHITES if self.high <= white), None)
+        return None if 1 < self.high <= DIMMEST_BYTES else least_white(self.low, self.high)
 
     @property
     def look_like_pixels(self) -> bool:
@@ -45,6 +44,11 @@ class Levels:
 
     def __str__(self) -> str:
         return f"{self.low:,.5g} to {self.high:,.5g}"
+
+
+def least_white(low: float, high: float) -> float | None:
+    """The first of `WHITES` whose scale holds these values."""
+    return next((float(white) for white in WHITES if low >= 0 and high <= white), None)
 
 
 def on_another_scale(sample: np.ndarray, trained: Levels, ceiling: float, many: bool) -> bool:

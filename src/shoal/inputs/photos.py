@@ -76,9 +76,8 @@ def as_photos(X: Any) -> list[Photo] | None:
 
 
 def _is_photo(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike | bytes | bytearray | Image.Image) or hasattr(
-        item, "read"
-    )
+    is_file = hasattr(item, "read")
+    return is_file or isinstance(item, str | os.PathLike | bytes | bytearray | Image.Image)
 
 
 def _content(item: Any) -> Photo:

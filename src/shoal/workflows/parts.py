@@ -75,14 +75,14 @@ class Parts:
     @classmethod
     def of(cls, data: Dataset, search: Search, recipe: Recipe) -> "Parts":
         rows = data.rows["train"].with_classes()
-        test = data.like_train("test") if "test" in data.rows else None
+        test = data.checked_rows("test") if "test" in data.rows else None
         if not search.validates:
             return cls(None, rows, True, test)
         if search.folds or search.contiguous:
             rows = replace(rows, groups=None) if search.contiguous else rows
             return cls(search.sweep(recipe).folds(rows, None, search.seed), rows, True, test)
         if "val" in data.rows:
-            train, val, scarce = rows, data.like_train("val"), False
+            train, val, scarce = rows, data.checked_rows("val"), False
         else:
             share = splits.validation_share(data.rows["train"])
             train, val = search.splitter(search.seed).hold_out(data.rows["train"], share)

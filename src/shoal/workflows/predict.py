@@ -197,7 +197,7 @@ def _array_batches(spec: InputSpec, path: Path) -> Iterator[Batch]:
     if X.shape == spec.shape or one_colour_image or one_grey_image:
         X = X[None]
     for block in blocks(len(X), min(BATCH_VALUES // spec.width, BATCH_ROWS)):
-        inputs = arrays.as_inputs(X[block])
+        inputs = arrays.as_inputs(X[block], path)
         names = [f"{path.name}:{i}" for i in range(block.start, block.stop)]
         rows = _finite_rows(inputs, names)
         if not spec.takes_as_it_is(inputs.shape[1:]):

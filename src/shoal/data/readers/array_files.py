@@ -4,23 +4,27 @@ import json
 import math
 import struct
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from shoal.data.dataset import check_size
+from shoal.data.readers.errors import failing_as
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".h5", ".hdf5")
 MAPPED_FROM = 2**27  # bytes; a smaller array in a container is read, which leaves its file free
 ZIP_HEADER = struct.Struct("<26xHH")  # ends in the lengths of the two fields that follow it
+NPY_HEADERS = {  # by the format's version
+    (1, 0): npy.read_array_header_1_0,
+    (2, 0): npy.read_array_header_2_0,
+    (3, 0): npy.read_array_header_2_0,
+}
 SAFETENSORS_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 Arrays = Mapping[str, Callable[[], np.ndarray]]  # by name, each read when it is called
@@ -29,27 +33,37 @@ Arrays = Mapping[str, Callable[[], np.ndarray]]  # by name, each read when it is
 @contextmanager
 def open_arrays(path: Path) -> Iterator[Arrays]:
     """A file with one nameless array gives it its own name."""
-    match path.suffix.lower():
-        case ".npy":
-            yield {path.stem: partial(_mapped, path)}
-        case ".npz":
-            try:
-                with zipfile.ZipFile(path) as archive:
-                    members = archive.namelist()
-                    yield {n.removesuffix(".npy"): partial(_member, archive, n) for n in members}
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
-                raise ValueError(f"{path} is cut short or is not an .npz file") from error
-        case ".safetensors":
-            yield _safetensors(path)
-        case ".pt" | ".pth":
-            yield _torch(path)
-        case _:
-            h5py = _needing("h5py", path)
-            try:
-                with h5py.File(path, "r") as file:
-                    yield _hdf5(path, file, h5py)
-            except OSError as error:
-                raise ValueError(f"{path} is cut short or is not an HDF5 file") from error
+    with ExitStack() as opened:
+        arrays: Arrays
+        match path.suffix.lower():
+            case ".npy":
+                arrays = {path.stem: partial(_mapped, path)}
+            case ".npz":
+                arrays = _npz(path, opened)
+            case ".safetensors":
+                arrays = _safetensors(path)
+            case ".pt" | ".pth":
+                arrays = _torch(path)
+            case _:
+                arrays = _hdf5(path, opened)
+        yield {name: partial(_numbers_or_text, path, name, read) for name, read in arrays.items()}
+
+
+def _numbers_or_text(path: Path, name: str, read: Callable[[], np.ndarray]) -> np.ndarray:
+    """Dates may be labels too. Bytes become text."""
+    array = read()
+    if array.dtype.kind not in "biufSUmM":
+        raise ValueError(
+            f"{name} in {path} holds values of type {array.dtype.name}; save it as real numbers "
+            "or as text"
+        )
+    if array.dtype.kind not in "SU":
+        return array
+    with failing_as(f"{name} in {path} is not UTF-8 text; save it with .astype(str)"):
+        if array.dtype.kind == "S":
+            return np.char.decode(array, "utf-8")
+        array.tolist()  # fails on a number that is no character
+    return array
 
 
 def _needing(package: str, path: Path) -> Any:
@@ -60,13 +74,12 @@ def _needing(package: str, path: Path) -> Any:
 
 
 def _safetensors(path: Path) -> Arrays:
-    from safetensors import SafetensorError, deserialize, safe_open
+    from safetensors import deserialize, safe_open
 
-    def read(name: str) -> np.ndarray:
+    def read(name: str, kind: str) -> np.ndarray:
+        if kind.startswith(("F4", "F6_", "F8")):
+            raise ValueError(f"{name} in {path} has {kind[1]}-bit floats; save it as float16")
         with safe_open(path, framework="numpy") as file:
-            kind = file.get_slice(name).get_dtype()
-            if kind.startswith("F8"):
-                raise ValueError(f"{name} in {path} has 8-bit floats; save it as float16")
             if kind in SAFETENSORS_FLOATS and (large := _mapped_tensor(path, name)) is not None:
                 return large
             if kind != "BF16":
@@ -76,11 +89,10 @@ def _safetensors(path: Path) -> Arrays:
         halves = np.frombuffer(tensor["data"], "<u2").reshape(tensor["shape"])
         return (halves.astype(np.uint32) << 16).view(np.float32)
 
-    try:
-        with safe_open(path, framework="numpy") as file:
-            return {name: partial(read, name) for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise ValueError(f"{path} is cut short or is not a safetensors file") from error
+    damaged = f"{path} is cut short or is not a safetensors file"
+    with failing_as(damaged), safe_open(path, framework="numpy") as file:
+        kinds = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
+    return {name: partial(read, name, kind) for name, kind in kinds.items()}
 
 
 def _mapped_tensor(path: Path, name: str) -> np.ndarray | None:
@@ -97,13 +109,18 @@ def _torch(path: Path) -> Arrays:
     """A tensor, a pair (X, y), or dicts of those and of lists."""
     torch = _needing("torch", path)
     mapped = path.stat().st_size >= MAPPED_FROM and zipfile.is_zipfile(path)
-    try:
+    with failing_as(
+        f"{path} is cut short, or holds more than tensors, lists and dicts, which is all that "
+        "shoal loads; save it again with only those"
+    ):
         content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise ValueError(
-            f"{path} is cut short, or holds more than tensors, lists and dicts, which is all that "
-            "shoal loads; save it again with only those"
-        ) from error
+
+    def read(name: str, value: Any) -> np.ndarray:
+        with failing_as(
+            f"{name} in {path} is ragged, sparse, or of a type that NumPy lacks; save it as one "
+            "dense tensor, such as torch.cat(batches).float()"
+        ):
+            return as_array(value)
 
     def as_array(value: Any) -> np.ndarray:
         if isinstance(value, list | tuple) and value and all(map(torch.is_tensor, value)):
@@ -120,40 +137,45 @@ def _torch(path: Path) -> Arrays:
         else:
             yield prefix or path.stem, value
 
-    return {name: partial(as_array, value) for name, value in named("", content)}
+    return {name: partial(read, name, value) for name, value in named("", content)}
 
 
-def _hdf5(path: Path, file: Any, h5py: Any) -> Arrays:
-    found = {}
+def _hdf5(path: Path, opened: ExitStack) -> Arrays:
+    h5py, found = _needing("h5py", path), {}
 
     def read(name: str, array: Any) -> np.ndarray:
-        check_size(f"{name} in {path}", array.nbytes)
-        if h5py.check_string_dtype(array.dtype):
-            return np.array(array.asstr("utf-8")[()], str)
-        return np.asarray(array[()])
+        damaged = f"{name} in {path} is damaged, or has a compression that h5py lacks"
+        with failing_as(damaged):
+            size, is_text = array.nbytes, h5py.check_string_dtype(array.dtype)
+        check_size(f"{name} in {path}", size)
+        with failing_as(damaged):
+            return np.asarray(array[()], bytes if is_text else None)
 
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
-            found[name] = partial(read, name, item)
+            found[str(name)] = partial(read, name, item)  # a name that is not UTF-8 comes as bytes
 
-    file.visititems(visit)
+    with failing_as(f"{path} is cut short, is being written, or is not an HDF5 file"):
+        opened.enter_context(h5py.File(path, "r")).visititems(visit)
     return found
+
+
+def _npz(path: Path, opened: ExitStack) -> Arrays:
+    with failing_as(f"{path} is cut short or is not an .npz file"):
+        archive = opened.enter_context(zipfile.ZipFile(path))
+    return {n.removesuffix(".npy"): partial(_member, archive, n) for n in archive.namelist()}
 
 
 def _check_header(file: IO[bytes], name: object, available: int) -> tuple[Any, bool, np.dtype]:
     """Returns the shape, whether the order is Fortran's, and the type."""
-    try:
-        first = npy.read_magic(file) == (1, 0)
-        read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-        shape, fortran, dtype = read_header(file)
-    except (ValueError, TokenError) as error:
-        raise ValueError(f"{name} is not a NumPy array") from error
+    with failing_as(f"{name} is cut short or is not a NumPy array"):
+        shape, fortran, dtype = NPY_HEADERS[npy.read_magic(file)](file)
     if dtype.hasobject:
         raise ValueError(
             f"{name} is an array of Python objects, which only pickle can read; "
             "save it as numbers or with .astype(str)"
         )
-    if (size := math.prod(shape) * dtype.itemsize) > available:
+    if (size := math.prod(shape) * dtype.itemsize) > available - file.tell():
         check_size(name, size)
         raise ValueError(f"{name} is cut short: its header promises {size:,} bytes")
     return shape, fortran, dtype
@@ -162,7 +184,8 @@ def _check_header(file: IO[bytes], name: object, available: int) -> tuple[Any, b
 def _mapped(path: Path) -> np.ndarray:
     with path.open("rb") as file:
         _check_header(file, path, path.stat().st_size)
-    return np.load(path, mmap_mode="r")
+    with failing_as(f"{path} has a damaged header, or lies where it cannot be memory-mapped"):
+        return np.load(path, mmap_mode="r")
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
@@ -172,16 +195,20 @@ def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     mapped = member.compress_type == zipfile.ZIP_STORED and size >= MAPPED_FROM
     if not mapped:
         check_size(where, size)
-    with archive.open(name) as file:
+    damaged = f"{where} is cut short or damaged"
+    with failing_as(damaged):
+        file = archive.open(name)
+    with file:
         shape, fortran, dtype = _check_header(file, where, size)
-        if not mapped:
-            file.seek(0)
-            return npy.read_array(file)
         header = file.tell()
-        while file.read(2**22):  # at its end, the checksum is compared
-            pass
+        with failing_as(damaged):
+            if not mapped:
+                file.seek(0)
+                return npy.read_array(file)
+            while file.read(2**22):  # at its end, the checksum is compared
+                pass
         if math.prod(shape) * dtype.itemsize > file.tell() - header:
-            raise ValueError(f"{where} is cut short")
+            raise ValueError(damaged)
     with Path(str(archive.filename)).open("rb") as whole:
         whole.seek(member.header_offset)
         fields = sum(ZIP_HEADER.unpack(whole.read(ZIP_HEADER.size)))

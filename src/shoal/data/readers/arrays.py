@@ -17,14 +17,14 @@ from shoal.data.readers.names import (
     are_shards,
     may_give_splits,
     part_named,
-    splits_in,
+    split_columns,
     words,
 )
 from shoal.data.readers.options import Options
 from shoal.text import listing
 
 _VECTORS = ("features", "feat", "feats", "embeddings", "embedding", "embs", "emb", "vectors")
-PICKS = {"idx", "index", "indices", "inds", "mask"}
+INDEX_WORDS = {"idx", "index", "indices", "inds", "mask"}
 ROLES = {
     **dict.fromkeys(("x", "feature", "images", "data", *_VECTORS), "X"),
     **dict.fromkeys(("y", "labels", "label", "targets", "target"), "y"),
@@ -73,7 +73,15 @@ def _from_shards(
         )
     if len(shards) == 1 or role_of(key) == "classes":
         return shards[0][1]
-    return lambda: np.concatenate([read() for _, read in shards])
+
+    def concatenated() -> np.ndarray:
+        pieces = [np.atleast_1d(read()) for _, read in shards]
+        if len({(piece.shape[1:], piece.dtype.kind in "biuf") for piece in pieces}) > 1:
+            kinds = [f"{piece.dtype} {piece.shape}" for piece in pieces]
+            raise ValueError(f"{key} has unlike rows in {listing(paths)}: {listing(kinds)}")
+        return np.concatenate(pieces)
+
+    return concatenated
 
 
 def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) -> Dataset:
@@ -91,9 +99,13 @@ def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) 
             "or x_train, y_train, x_test and y_test"
         )
     parts = [part for part in PARTS if part in inputs and part in labels]
-    pairs = {
-        p: (as_inputs(arrays[inputs[p]]()), _labels(arrays[labels[p]](), labels[p])) for p in parts
-    }
+    pairs = {}
+    for part in parts:
+        X, y = inputs[part], labels[part]
+        pairs[part] = (
+            as_inputs(arrays[X](), f"{X} in {name}"),
+            _labels(arrays[y](), f"{y} in {name}"),
+        )
     notes = [f"Skipped {key}, which has no labels." for p, key in inputs.items() if p not in labels]
     data = replace(from_labels(name, pairs), notes=tuple(notes), label=options.label)
     used = {*inputs.values(), *labels.values()}
@@ -110,17 +122,15 @@ def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) 
         used.update(groups.values())
     if len(parts) > 1:
         said.append(f"Splits: {listing([inputs[part] for part in parts])}.")
-    for key in (
-        key for key in names if len(parts) == 1 and key not in used and may_give_splits(key)
-    ):
-        if len(data.rows) == 1 and (split := _split_by(data, key, arrays[key]())):
-            data = split
-            said.append(f"Splits: the array {key}.")
-            used.add(key)
-    if len(data.rows) == 1 and len(picks := _by_part(name, _picking(names), "--ignore")) > 1:
-        data = _split_by_picks(data, {part: arrays[key]() for part, key in picks.items()})
-        said.append(f"Splits: {listing(list(picks.values()))}.")
-        used.update(picks.values())
+    else:
+        data, keys = _split_by_array(data, {k: read for k, read in arrays.items() if k not in used})
+        if keys:
+            said.append(f"Splits: the array {keys[0]}.")
+        elif len(indices := _by_part(name, _index_arrays(names), "--ignore")) > 1:
+            data = _split_by_indices(data, {part: arrays[key]() for part, key in indices.items()})
+            keys = list(indices.values())
+            said.append(f"Splits: {listing(keys)}.")
+        used.update(keys)
     if unused := [key for key in all_names if key not in used]:
         said.append(f"Arrays that are not used: {listing(unused, 10)}.")
     return data.saying(*said)
@@ -158,36 +168,40 @@ def _by_part(name: str, keys: Sequence[str], option: str) -> dict[str, str]:
 def _class_names(key: str, names: np.ndarray, data: Dataset) -> np.ndarray | None:
     """Text that the labels index, unless there is a name for each row."""
     classes, sizes = data.classes, {part: len(rows) for part, rows in data.rows.items()}
-    if names.dtype.kind not in "US" or names.ndim != 1 or classes.dtype.kind not in "iu":
+    if names.dtype.kind != "U" or names.ndim != 1 or classes.dtype.kind not in "iu":
         return None
     counts = sizes.get(part_named(key) or "train"), sum(sizes.values())
     one_for_each_row = len(names) in counts and len(names) > classes.max() + 1
     if one_for_each_row or not 0 <= classes.min() <= classes.max() < len(names):
         return None
-    return _text(names)
+    return names
 
 
-def _split_by(data: Dataset, key: str, values: np.ndarray) -> Dataset | None:
-    rows = data.rows["train"]
-    if values.shape != (len(rows),):
-        return None
-    if not (splits := splits_in(key, list(map(str, _text(values).tolist())))):
-        return None
-    parts = {part: rows.subset(np.flatnonzero(np.array(splits) == part)) for part in set(splits)}
-    if "train" not in parts:
-        return None
-    return replace(data, rows=parts | {"train": parts["train"].with_own_spec()})
+def _split_by_array(data: Dataset, arrays: Arrays) -> tuple[Dataset, list[str]]:
+    """Also the names of the arrays that give each row's split, if any do."""
+    rows, names = data.rows["train"], list(filter(may_give_splits, arrays))
+    columns = {
+        i: list(map(str, values.tolist()))
+        for i, key in enumerate(names)
+        if (values := arrays[key]()).shape == (len(rows),)
+    }
+    found = split_columns(data.name, names, columns)
+    if not found or "train" not in found.splits:
+        return data, []
+    splits = np.array(found.splits)
+    parts = {part: np.flatnonzero(splits == part) for part in set(found.splits)}
+    return data.split_into(rows, parts), [names[i] for i in found.columns]
 
 
-def _picking(names: Sequence[str]) -> list[str]:
+def _index_arrays(names: Sequence[str]) -> list[str]:
     """Such as train_idx and test_mask."""
-    return [name for name in names if part_named(name) and PICKS & set(words(name))]
+    return [name for name in names if part_named(name) and INDEX_WORDS & set(words(name))]
 
 
-def _split_by_picks(data: Dataset, picks: dict[str, np.ndarray]) -> Dataset:
+def _split_by_indices(data: Dataset, indices: dict[str, np.ndarray]) -> Dataset:
     rows = data.rows["train"]
     try:
-        chosen = {part: np.arange(len(rows))[pick.ravel()] for part, pick in picks.items()}
+        chosen = {part: np.arange(len(rows))[some.ravel()] for part, some in indices.items()}
     except IndexError as error:
         raise ValueError(
             f"{data.name}: the splits' indices do not fit its rows ({error})"
@@ -195,21 +209,14 @@ def _split_by_picks(data: Dataset, picks: dict[str, np.ndarray]) -> Dataset:
     every = np.concatenate([np.unique(some) for some in chosen.values()])
     if len(np.unique(every)) < len(every):
         raise ValueError(f"{data.name}: the splits' indices put some row in two splits")
-    train = rows.subset(chosen.pop("train", np.setdiff1d(rows.index, every))).with_own_spec()
-    return replace(
-        data, rows={"train": train} | {p: rows.subset(some) for p, some in chosen.items()}
-    )
+    return data.split_into(rows, {"train": np.setdiff1d(rows.index, every)} | chosen)
 
 
-def _text(array: np.ndarray) -> np.ndarray:
-    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
-
-
-def as_inputs(X: np.ndarray) -> np.ndarray:
+def as_inputs(X: np.ndarray, name: object) -> np.ndarray:
     """Rows (N, D) or images (N, H, W, C), also from (N, H, W) and PyTorch's (N, C, H, W)."""
-    if X.dtype.kind not in "biuf" or not 2 <= X.ndim <= 4:
+    if X.dtype.kind not in "biuf" or not 2 <= X.ndim <= 4 or 0 in X.shape[1:]:
         raise ValueError(
-            f"an array of {X.dtype} with shape {X.shape} is not rows of numbers or images"
+            f"{name} is an array of {X.dtype} with shape {X.shape}, not rows of numbers or images"
         )
     if X.ndim == 4 and X.shape[1] in (1, 3) and X.shape[3] > 4:
         return np.ascontiguousarray(np.moveaxis(X, 1, -1))
@@ -218,12 +225,16 @@ def as_inputs(X: np.ndarray) -> np.ndarray:
 
 def _labels(y: np.ndarray, key: str) -> np.ndarray:
     y = np.array(y)
-    if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+    has_columns = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
+    if has_columns and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
         return y.argmax(axis=1)
     if y.shape[1:] not in ((), (1,)) or not y.ndim:
         raise ValueError(f"{key} has shape {y.shape}; shoal takes one label for each row")
     if y.dtype.kind == "f":
-        if len(bad := np.flatnonzero(~np.isfinite(y) | (y != np.rint(y)))):
+        with np.errstate(invalid="ignore"):
+            whole = y.astype(np.int64)
+            bad = np.flatnonzero(whole != y)
+        if len(bad):
             raise ValueError(f"{key} has {y.flat[bad[0]]} in row {bad[0]}, which is not a class")
-        y = y.astype(np.int64)
-    return _text(y).reshape(-1)
+        y = whole
+    return y.reshape(-1)

@@ -78,7 +78,10 @@ def read_cifar(path: Path) -> Dataset:
     try:
         classes, parts = _classes(files[name], edition), []
         for name in (*edition.train, edition.test):
-            parts.append(_batch(files.pop(name), edition))
+            images, labels = _batch(files.pop(name), edition)
+            if len(unnamed := labels[(labels < 0) | (labels >= len(classes))]):
+                raise ValueError(f"it has the label {unnamed[0]}, which {edition.meta} lacks")
+            parts.append((images, labels))
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise ValueError(f"{name} in {path} is not a valid CIFAR file: {error}") from error
     test = parts.pop()

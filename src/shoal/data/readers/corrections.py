@@ -5,6 +5,7 @@ rows then picks one of the source's, and gives it a label and a split. A photo's
 its name. Other rows are found by their position, since spreadsheets rewrite ids such as 007.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -92,6 +93,8 @@ def read_corrected(
     labels = _labels([cells.column(label)[line] for line in lines], old, rows.classes.tolist())
     splits = np.repeat(list(data.rows), [len(part) for part in data.rows.values()])[which]
     splits = cells.splits(lines) if cells.has("split") else splits
+    if "train" not in splits:
+        raise ValueError(f"no row of {table.path} is left to train on; give some the split train")
     corrected = _with_parts(data, rows, which, labels, splits)
     if added := sorted(set(map(str, labels)) - set(map(str, rows.classes.tolist()))):
         notes.append(f"{table.path.name} has new classes; check their spelling: {listing(added)}.")
@@ -167,20 +170,21 @@ class _Cells:
 def _found_source(cells: _Cells, names: Iterable[str]) -> str:
     """The photos beside the table; or else the source that it names, which may have moved too."""
     home, written = cells.table.path.resolve().parent, cells.only("source")
-    if any(is_photo(name) and (home / name).is_file() for name in cells.column("input")[:20]):
+    exists = os.path.exists  # Path's own raises on text that cannot be a path
+    if any(is_photo(name) and exists(home / name) for name in cells.column("input")[:20]):
         return str(home)
     if not written:
         raise ValueError(f"{cells.table.path} needs the data's path in a column source; add it")
     if written in names:
         return written
-    path = home / Path(written).expanduser()
+    path = home / os.path.expanduser(written)  # noqa: PTH111
     pieces = written.replace("\\", "/").rstrip("/").split("/")
     endings = [Path(*pieces[start:]) for start in range(1, len(pieces))]
     near = home, *home.parents[:2]  # as far as the folder that holds runs/
     moved = (folder / ending for ending in endings for folder in near)
-    if not (found := path if path.exists() else next(filter(Path.exists, moved), None)):
+    if not (found := next(filter(exists, (path, *moved)), None)):
         raise FileNotFoundError(
-            f"{cells.table.path} labels {written}, which is not there; "
+            f"{cells.table.path} labels {listing([written])}, which is not there; "
             "write where it is now in the column source"
         )
     return str(found)
@@ -236,11 +240,11 @@ def _check_names(cells: _Cells, lines: list[int], which: np.ndarray, rows: Rows)
 def _by_cell(values: list[Any]) -> dict[str, int]:
     """Each value's position, by its cell. A spreadsheet may have dropped the cell's apostrophe."""
     written = {cell_text(value).strip(): i for i, value in enumerate(values)}
-    return {_uncelled(cell).strip(): i for cell, i in written.items()} | written
+    return {_without_apostrophe(cell).strip(): i for cell, i in written.items()} | written
 
 
-def _uncelled(cell: str) -> str:
-    """Without the apostrophe that `cell_text` would have put in front."""
+def _without_apostrophe(cell: str) -> str:
+    """Undoes `cell_text`."""
     return cell[1:] if cell_text(cell[1:]) == cell else cell
 
 
@@ -253,7 +257,7 @@ def _labels(cells: list[str], old: list[Any], classes: list[Any]) -> list[Any]:
 
     def meant(cell: str) -> Any:
         alike = loose.get(_loosely(cell), [])
-        return exact.get(cell, alike[0] if len(alike) == 1 else _uncelled(cell))
+        return exact.get(cell, alike[0] if len(alike) == 1 else _without_apostrophe(cell))
 
     meaning = {cell: meant(cell) for cell in set(cells)}
     own = {name: cell_text(name).strip() for name in classes}
@@ -275,13 +279,13 @@ def _with_parts(
     data: Dataset, rows: Rows, which: np.ndarray, labels: list[Any], splits: np.ndarray
 ) -> Dataset:
     """`rows` are the parts of `data` in turn."""
-    if "train" not in splits:
-        raise ValueError(f"no row of {data.name} is left to train on; give some the split train")
     classes, y = numbered(data.name, {"all": labels})
     chosen = replace(rows.subset(which), labels=y["all"], classes=classes)
-    parts = {part: chosen.subset(np.flatnonzero(splits == part)) for part in set(splits.tolist())}
-    if (known := data.rows["train"].groups) is not None:  # a row that moved to train is its own
-        trained = which[splits == "train"].tolist()
-        groups = [str(known[i]) if i < len(known) else f"row {i}" for i in trained]
-        parts["train"] = replace(parts["train"], groups=text_array(groups))
-    return replace(data, rows=parts | {"train": parts["train"].with_own_spec()})
+    positions = {part: np.flatnonzero(splits == part) for part in set(splits.tolist())}
+    corrected = data.split_into(chosen, positions)
+    if (known := data.rows["train"].groups) is None:
+        return corrected
+    # A row that moved to train is a group of its own.
+    trained = which[splits == "train"].tolist()
+    groups = [str(known[i]) if i < len(known) else f"row {i}" for i in trained]
+    return corrected.with_groups(text_array(groups))

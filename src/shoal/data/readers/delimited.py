@@ -109,9 +109,8 @@ class Sheet:
             for kind in ("int32", "float64") if may_be_whole else ("float64",):
                 table = self._by_arrow(piece, dict.fromkeys(features, kind), text)
                 if table is not None and len(table) == len(lines):
-                    (batch,) = (
-                        table.select([str(i) for i in features]).combine_chunks().to_batches()
-                    )
+                    numbers = table.select([str(i) for i in features])
+                    (batch,) = numbers.combine_chunks().to_batches()
                     values = np.asarray(batch.to_tensor(row_major=True))
                     if kind == "int32" and 0 <= values.min() <= values.max() <= 255:
                         values = values.astype(np.uint8)  # pixels, which wait in less memory

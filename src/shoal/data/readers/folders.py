@@ -104,7 +104,7 @@ def _possible_tables(files: Mapping[str, str], photos: list[str]) -> list[str]:
     return [
         name
         for name in tables
-        if "submission" not in Path(name).name.lower()
+        if not names.is_submission(name)
         and not (name.lower().endswith(".txt") and Path(name).stem in stems)
     ]
 
@@ -212,7 +212,7 @@ def _add_splits(reading: _Reading, splits: Mapping[str, str], source: str) -> No
         reading.split_sources.append(source)
 
 
-def _add_labels(reading: _Reading, joined: Joined, labels: label_tables.Said) -> None:
+def _add_labels(reading: _Reading, joined: Joined, labels: label_tables.PhotoValues) -> None:
     header, column = joined.table.header, labels.columns[0]
     if not reading.overruled and label_tables.translation(labels.values, reading.folders) is None:
         raise ValueError(

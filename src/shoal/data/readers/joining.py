@@ -142,8 +142,8 @@ class Joiner:
         distinct = list(dict.fromkeys(cells))
         found = [self.names.named_by(cell) if cell else [] for cell in distinct]
         own = part_in_path(table)
-        torn = any(len(set(map(self.split_of, photos))) > 1 for photos in found)
-        if (split := own or ("train" if torn else None)) and split in self.splits:
+        in_two_splits = any(len(set(map(self.split_of, photos))) > 1 for photos in found)
+        if (split := own or ("train" if in_two_splits else None)) and split in self.splits:
             inside = [[p for p in photos if self.split_of(p) == split] for photos in found]
             found = inside if any(inside) else found
         beside = "".join(f"{folder}/" for folder in folder_of(table))
@@ -159,7 +159,7 @@ class Joiner:
         self, table: Table, columns: dict[int, list[str]], found: dict[int, list[list[str]]]
     ) -> int | None:
         """File names beat bare numbers, which may name photos by chance; then more beats fewer."""
-        merits, labelled = {}, any(name.casefold() in LABELS for name in table.header)
+        scores, labelled = {}, any(name.casefold() in LABELS for name in table.header)
         for i, rows in found.items():
             named = {photos[0] for photos in rows if photos}
             count, there = len(named), sum(self.splits[s] for s in set(map(self.split_of, named)))
@@ -170,11 +170,11 @@ class Joiner:
             else:
                 enough = 2 * count >= there or (labelled and 2 * count >= len(rows))
             if count and enough:
-                merits[i] = by_name and 2 * count >= min(len(rows), there), count
+                scores[i] = by_name and 2 * count >= min(len(rows), there), count
         # A missing photo or two must not decide between them.
-        ranked = sorted(merits, key=merits.__getitem__, reverse=True)
+        ranked = sorted(scores, key=scores.__getitem__, reverse=True)
         best = [
-            i for i in ranked if merits[i] >= (merits[ranked[0]][0], 0.9 * merits[ranked[0]][1])
+            i for i in ranked if scores[i] >= (scores[ranked[0]][0], 0.9 * scores[ranked[0]][1])
         ]
         if rivals := [i for i in best if _differ(found[i], found[best[0]])]:
             a, b = (table.header[i] or '""' for i in (best[0], rivals[0]))

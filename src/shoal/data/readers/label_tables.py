@@ -14,7 +14,7 @@ OTHER_LABELS = ("choice", "class_name", "label_name")  # Label Studio writes the
 
 
 @dataclass(frozen=True)
-class Said:
+class PhotoValues:
     """A value for each of some photos, and which columns gave it."""
 
     values: dict[str, str]
@@ -33,25 +33,21 @@ def named_label(joined: Joined, options: Options) -> int | None:
     return next((column for column in found if column is not None), None)
 
 
-def labels_in(joined: Joined, column: int) -> Said:
+def labels_in(joined: Joined, column: int) -> PhotoValues:
     cells = ["" if cell == UNLABELLED else cell for cell in joined.columns[column]]
-    return Said(joined.by_photo(cells, "labels"), (column,))
+    return PhotoValues(joined.by_photo(cells, "labels"), (column,))
 
 
-def split_column(joined: Joined, label: int | None) -> Said | None:
-    found = []
-    for i, cells in joined.columns.items():
-        if i not in (joined.key, label) and (
-            splits := names.splits_in(joined.table.header[i], cells)
-        ):
-            found.append(Said(joined.by_photo(splits, "splits"), (i,)))
-    if len(found) > 1:
-        both = " or ".join(joined.table.header[said.columns[0]] for said in found)
-        raise ValueError(f"the splits could be in {both}; leave one out with --ignore")
-    return next(iter(found), None)
+def split_column(joined: Joined, label: int | None) -> PhotoValues | None:
+    others = {i: cells for i, cells in joined.columns.items() if i not in (joined.key, label)}
+    if not (found := names.split_columns(joined.table.path, joined.table.header, others)):
+        return None
+    return PhotoValues(joined.by_photo(found.splits, "splits"), tuple(found.columns))
 
 
-def guessed_labels(joined: Joined, taken: set[int], folders: Mapping[str, str]) -> Said | None:
+def guessed_labels(
+    joined: Joined, taken: set[int], folders: Mapping[str, str]
+) -> PhotoValues | None:
     """Where no column has a label's name: the one that is left, or a 0/1 column for each class."""
     header, columns = joined.table.header, joined.columns
     if joined.numbers_the_photos:
@@ -97,7 +93,7 @@ def _repeats(cells: list[str]) -> bool:
     return len(set(cells)) <= len(cells) / 2
 
 
-def _one_column_each(joined: Joined, columns: list[int]) -> Said | None:
+def _one_column_each(joined: Joined, columns: list[int]) -> PhotoValues | None:
     cells = [joined.columns[i] for i in columns]
     if not all(cell.lower() in names.TRUTHS for column in cells for cell in set(column)):
         return None
@@ -114,4 +110,4 @@ def _one_column_each(joined: Joined, columns: list[int]) -> Said | None:
                 "for each photo; to learn one column, name it with --label"
             )
         labels.append("".join(ones))
-    return Said(joined.by_photo(labels, "labels"), tuple(columns))
+    return PhotoValues(joined.by_photo(labels, "labels"), tuple(columns))

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shoal.checks import check_choice
 from shoal.text import quoted
@@ -39,6 +39,11 @@ ID_WORDS = {"id", "uid", "uuid", "guid"}
 
 def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in LITTER
+
+
+def is_submission(file: str) -> bool:
+    """A competition's example of an answer, whose labels are made up."""
+    return "submission" in Path(file).name.lower()
 
 
 def children(folder: Path) -> list[Path]:
@@ -117,7 +122,27 @@ def may_give_splits(name: str) -> bool:
     return bool(SPLIT_COLUMNS & set(words(name)[-1:]) or part_named(name))
 
 
-def splits_in(name: str, values: Sequence[str]) -> list[str] | None:
+class SplitColumns(NamedTuple):
+    columns: list[int]  # several if they agree, as is_train and is_test may
+    splits: list[str]  # of each row
+
+
+def split_columns(
+    source: object, header: Sequence[str], columns: Mapping[int, Sequence[str]]
+) -> SplitColumns | None:
+    """Those of some columns, or arrays, that give the splits."""
+    found = {i: splits_in(source, header[i], cells) for i, cells in columns.items()}
+    giving = {i: splits for i, splits in found.items() if splits}
+    if not giving:
+        return None
+    first = next(iter(giving.values()))
+    if any(splits != first for splits in giving.values()):
+        names = " or ".join(header[i] for i in giving)
+        raise ValueError(f"{source}: the splits could be in {names}; leave one out with --ignore")
+    return SplitColumns(list(giving), first)
+
+
+def splits_in(source: object, name: str, values: Sequence[str]) -> list[str] | None:
     """Each row's split, if a column or an array gives them: as words, or as is_valid does."""
     distinct, said = set(values), words(name)
     meaning: dict[str, str | None] = {value: part_called(value) for value in distinct}
@@ -130,8 +155,8 @@ def splits_in(name: str, values: Sequence[str]) -> list[str] | None:
             may_give_splits(name) and "train" in meaning.values()
         ):
             raise ValueError(
-                f"{name} seems to give the splits, but has {quoted(unclear[0])}; write train, "
-                f"val and test, or leave it out with --ignore {name}"
+                f"{source}: {name} seems to give the splits, but has {quoted(unclear[0])}; "
+                f"write train, val and test, or leave it out with --ignore {name}"
             )
         return None
     return [str(meaning[value]) for value in values]

@@ -14,7 +14,7 @@ from shoal.data.labels import numbered, text_array
 from shoal.data.readers.options import Options
 from shoal.data.rows import Rows
 from shoal.inputs.images import Photo, PhotoFormat, peek
-from shoal.inputs.levels import WHITES
+from shoal.inputs.levels import least_white
 from shoal.inputs.photos import SMALL_SIDE, Failures, Photos, decode_pieces
 from shoal.inputs.spec import InputSpec
 from shoal.text import listing
@@ -47,7 +47,7 @@ def read_photos(
         photos = Photos(files, options.spec.photo_format)
     else:
         photos = _in_format_of(files, [e.photo for e in entries if e.split == "train"], options)
-    source, failures = _tried(name, photos, options)
+    source, failures = _decoded_once(name, photos, options)
     if failures:
         bad = listing([f"{names[i]} ({reason})" for i, reason in failures.items()], most=200)
         if not options.skip_bad:
@@ -73,11 +73,9 @@ def in_format_of_training(data: Dataset, options: Options) -> Dataset:
     if not isinstance(source := train.source, Photos):
         return data
     wanted = _in_format_of(source.files, [source.files[i] for i in train.index.tolist()], options)
-    if (replace(wanted.format, grey=source.format.grey), wanted.large) != (
-        source.format,
-        source.large,
-    ):
-        source, failures = _tried(data.name, wanted, options)
+    same_format = replace(wanted.format, grey=source.format.grey) == source.format
+    if not same_format or wanted.large != source.large:
+        source, failures = _decoded_once(data.name, wanted, options)
         used = {i: rows.name(n) for rows in data.rows.values() for n, i in enumerate(rows.index)}
         if bad := [f"{used[i]} ({reason})" for i, reason in failures.items() if i in used]:
             raise ValueError(f"cannot read {listing(bad, 200)}; mend or remove these")
@@ -114,11 +112,10 @@ def _with_depth(to: PhotoFormat, extremes: list[np.ndarray | None]) -> PhotoForm
     in_16_bits = low >= 0 and high <= 65535 and all(each.dtype.kind == "i" for each in ranges)
     if in_16_bits and high - low > 2**15:  # as a viewer shows them, they lose nothing that matters
         return to
-    white = next((float(white) for white in WHITES if low >= 0 and high <= white), None)
-    return replace(to, grey=True, deep=True, white=white)
+    return replace(to, grey=True, deep=True, white=least_white(low, high))
 
 
-def _tried(name: str, photos: Photos, options: Options) -> tuple[Photos, Failures]:
+def _decoded_once(name: str, photos: Photos, options: Options) -> tuple[Photos, Failures]:
     """Decode each photo once, to find those that fail."""
     height, width, _ = photos.format.shape
     size = len(photos) * photos.shape[1] * photos.dtype.itemsize

@@ -54,7 +54,9 @@ def roles_in(table: Table, options: Options) -> Roles:
 
     split = None
     if label is not None:
-        split, other_labels = _split_and_other_labels(table, label, others)
+        splits, other_labels = _splits_and_other_labels(table, label, others)
+        split = next(iter(splits), None)
+        left_out |= dict.fromkeys(splits[1:], "the same splits")
         left_out |= dict.fromkeys(other_labels, "other labels")
     elif not options.labelled:
         left_out |= {i: "labels" for i in others if _is_label_name(table, i, options.trained_label)}
@@ -79,7 +81,9 @@ def id_columns(X: np.ndarray, rows: np.ndarray, header: Sequence[str]) -> np.nda
         all_different = named[i] and len(np.unique(column)) == len(rows)
         whole = np.all(column == np.rint(column))
         found[i] = whole and (all_different or np.all(np.diff(column) > 0))
-    return ~found if found.all() else found  # something must be left to learn from
+    if found.all():  # something must be left to learn from
+        found[:] = False
+    return found
 
 
 def _label(table: Table, options: Options, taken: set[int]) -> int | None:
@@ -96,9 +100,9 @@ def _is_label_name(table: Table, column: int, label: str | None = None) -> bool:
     return bool(by_name) or name.casefold() == "target" or column in table.class_columns
 
 
-def _split_and_other_labels(
+def _splits_and_other_labels(
     table: Table, label: int, columns: list[int]
-) -> tuple[int | None, list[int]]:
+) -> tuple[list[int], list[int]]:
     """A column called class may be a feature, unless it is the label again, or finer or coarser."""
     header, label_words = table.header, LABEL_WORDS | set(names.words(table.header[label]))
     others = [i for i in columns if _is_label_name(table, i)]
@@ -111,14 +115,12 @@ def _split_and_other_labels(
 
     suspects = [i for i in columns if i not in others and is_suspect(i)]
     if not suspects:
-        return None, others
+        return [], others
     _, text = text_columns(table, [label, *suspects])
-    splits = [i for i in suspects if names.splits_in(header[i], text[i])]
-    if len(splits) > 1:
-        both = " or ".join(header[i] for i in splits)
-        raise ValueError(f"the splits could be in {both}; leave one out with --ignore")
+    found = names.split_columns(table.path, header, {i: text[i] for i in suspects})
+    splits = found.columns if found else []
     others += [i for i in suspects if i not in splits and _nested(text[i], text[label])]
-    return next(iter(splits), None), others
+    return splits, others
 
 
 def _nested(a: list[str], b: list[str]) -> bool:

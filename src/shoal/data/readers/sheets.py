@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shoal.data.readers.delimited import Opener, Sheet, text_errors
+from shoal.data.readers.errors import failing_as
 from shoal.data.readers.table import WORKBOOKS
 from shoal.inputs.images import SUFFIXES as PHOTO_SUFFIXES
 from shoal.text import quoted
@@ -94,18 +95,19 @@ def _cell(value: Any) -> str:
 
 
 def _workbook(path: Path) -> Sheet:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = (book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names)
-            filled = [sheet for sheet in sheets if sheet.height]
-            if not filled:
-                raise ValueError(f"{path} is empty")
-            largest = max(filled, key=lambda sheet: sheet.height * sheet.width)
-            sheet = _of_rows(path, largest.to_python(skip_empty_area=False))
-    except CalamineError as error:
-        raise ValueError(f"{path} is cut short, has a password, or is not a workbook") from error
+    damaged = f"{path} is cut short, has a password or a very distant cell, or is not a workbook"
+    with failing_as(damaged), CalamineWorkbook.from_path(path) as book:
+        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
+        filled = [sheet for sheet in sheets if sheet.height]
+    if not filled:
+        raise ValueError(f"{path} is empty")
+    largest = max(filled, key=lambda sheet: sheet.height * sheet.width)
+    with failing_as(damaged):
+        rows = largest.to_python(skip_empty_area=False)
+    sheet = _of_rows(path, rows)
     sheet.place_word = "row"
     if len(filled) > 1:
         sheet.remarks.append(
@@ -118,10 +120,10 @@ def _json_rows(path: Path, lines: Iterable[str]) -> list[list[Any]]:
     """A header, and then a row for each line."""
     records = []
     for number, line in enumerate(lines, 1):
-        try:
-            records.append(dict(json.loads(line) if line.strip() else {}))
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{path}, line {number} is not a JSON object") from error
+        with failing_as(f"{path}, line {number} is not a JSON object"):
+            record = dict(json.loads(line) if line.strip() else {})
+            json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is no text
+        records.append(record)
     header = list({key: None for record in records for key in record})
     return [header, *([record.get(key) for key in header] for record in records)]
 

@@ -70,7 +70,8 @@ def read_tables(
         _add(records, table, roles_in(table, alike), part, options)
     rows_of = {p: rows for p, found in records.parts.items() if len(rows := np.concatenate(found))}
     if not rows_of:
-        raise ValueError(f"{first.path} has no rows")
+        which = " with all their values and a label" if records.names else ""
+        raise ValueError(f"{first.path} has no rows{which}")
     if "train" not in rows_of:  # a table that holds only its test split, say
         rows_of["train"] = rows_of.pop(min(rows_of))
 
@@ -120,7 +121,7 @@ def _add(records: _Records, table: Table, roles: Roles, part: str, options: Opti
         )
     parts = np.full(len(labels), part, "U5")
     if roles.split is not None and part == "train":
-        parts[:] = splits_in(table.header[roles.split], splits)
+        parts[:] = splits_in(table.path, table.header[roles.split], splits)
     empty, unknown, usable = labels == "", labels == UNLABELLED, np.concatenate(complete)
     for part in np.unique(parts).tolist():
         here = parts == part

@@ -11,7 +11,7 @@ from shoal.compute.limits import single_threaded_blas
 from shoal.compute.threads import kept_threads
 from shoal.data.copies import copy_groups, find_copies, first_equal, first_linked
 from shoal.data.dataset import Dataset, from_labels
-from shoal.data.load import read_traced
+from shoal.data.load import read_with_origin
 from shoal.data.origin import source_positions
 from shoal.data.readers.options import Options
 from shoal.data.rows import joined
@@ -46,7 +46,7 @@ def audit(
     if isinstance(data, str | os.PathLike | Dataset):
         if y is not None:
             raise ValueError("y goes with an array; a path or a Dataset has labels of its own")
-        found = data if isinstance(data, Dataset) else read_traced(data, Options())
+        found = data if isinstance(data, Dataset) else read_with_origin(data, Options())
     else:
         found = _of_arrays(np.asarray(data), np.asarray(y))
     embeds = features == "pretrained" or (features is None and are_real_photos(found))
@@ -64,7 +64,7 @@ def audit_data(
     if (count := sum(map(len, data.rows.values()))) < LEAST_ROWS:
         raise ValueError(f"{data.name} has {count} rows; an audit needs {LEAST_ROWS} or more")
     with single_threaded_blas(), kept_threads():
-        parts, equal, near = find_copies([data.like_train(part) for part in data.rows])
+        parts, equal, near = find_copies([data.checked_rows(part) for part in data.rows])
         inputs = joined(parts)
         vectors = Vectors.of(data, inputs, features, embedded, tasks)
         neighbors = vectors.neighbors(tasks("finding neighbours"))
