@@ -111,7 +111,7 @@ def _vision_model(name: str, revision: str) -> Any:
     # Else it asks a service to convert a model that has only pickled weights.
     os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     from safetensors import SafetensorError
-    from transformers import AutoModel
+    from transformers import AutoConfig, AutoModel
     from transformers.utils import logging
 
     logging.set_verbosity_error()
@@ -120,8 +120,15 @@ def _vision_model(name: str, revision: str) -> Any:
     try:
         if "checkpoint_path" in (config.get("model_args") or {}):  # which timm would unpickle
             raise ValueError("its config names other weights, and only safetensors are loaded")
+        # If transformers 5.5 reads the config itself, the config's kernel overrides our choice.
+        parsed = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
         model, info = AutoModel.from_pretrained(
-            name, revision=commit, dtype="float32", output_loading_info=True, **ONLY_WEIGHTS
+            name,
+            config=parsed,
+            revision=commit,
+            dtype="float32",
+            output_loading_info=True,
+            **ONLY_WEIGHTS,
         )
         if missing := sorted(key for key in info["missing_keys"] if "pooler" not in key):
             raise ValueError(f"its weights lack {missing[0]}")
