@@ -18,9 +18,13 @@ def test_a_log_gets_a_few_plain_lines_with_the_time_left(clock, capsys):
         for clock[0] in range(10_001):
             progress(clock[0] / 10_000)
     lines = capsys.readouterr().err.splitlines()
-    assert lines[:2] == ["work ...", "work: 0%, about 2.8 h left"]
+    assert lines[:2] == ["work ...", "work: 1%, about 2.8 h left"]
     assert lines[-1].endswith("min left")
     assert 10 < len(lines) < 50
+
+
+def test_a_slow_start_gives_no_estimate():
+    assert drawing.time_left(0.001, 15) == ""
 
 
 def test_a_terminals_bar_shows_the_time_left(clock, capsys, monkeypatch):

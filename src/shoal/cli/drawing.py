@@ -16,6 +16,7 @@ from shoal.report.tables import Table
 from shoal.text import inert
 
 ESTIMATE_AFTER, LINE_SECONDS = 2.0, 10.0
+START_SHARE, START_SECONDS = 0.1, 60.0  # until either is reached, compiling may set the pace
 
 
 def show(table: Table, stderr: bool = False) -> None:
@@ -93,6 +94,8 @@ def _start_lines(name: str) -> Progress:
 def time_left(share: float, seconds: float) -> str:
     """If the rest goes at the same pace. It is empty where that would mean nothing."""
     if not 0 < share < 1 or seconds < ESTIMATE_AFTER:
+        return ""
+    if share < START_SHARE and seconds < START_SECONDS:
         return ""
     left = seconds * (1 - share) / share
     if left < 100:
