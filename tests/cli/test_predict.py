@@ -38,7 +38,7 @@ def test_a_model_predicts_the_same_in_a_new_process_after_its_folder_is_gone(sho
     shutil.rmtree("photos")
     command = [sys.executable, "-m", "shoal", "predict", "run/model.safetensors", "new"]
     env = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    assert subprocess.run(command, env=env, capture_output=True).stdout.decode() == before
+    assert subprocess.run(command, env=env, capture_output=True, encoding="utf-8").stdout == before
     found = {(Path(row["input"]).parent.name, row["label"]) for row in rows_of(before)}
     assert found == {("[red]猫", "[red]猫"), ("$x$", "$x$"), ("=1+1", "'=1+1")}
 

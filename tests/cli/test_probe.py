@@ -1,4 +1,5 @@
 import json
+import sys
 from statistics import stdev
 
 import numpy as np
@@ -107,9 +108,10 @@ def test_files_of_the_same_inputs_are_split_and_drawn_alike(shoal):
 
 
 def test_the_table_shows_names_as_text_and_says_which_classes_are_short(shoal):
-    np.savez("[b]:cat:.npz", **embeddings(20))
-    status, out, err = shoal("probe", "[b]:cat:.npz", "--shots", 9, "--draws", 2)
-    assert (status, out.count(" [b]:cat:.npz "), out.count("±")) == (0, 4, 2)
+    name = "[b].npz" if sys.platform == "win32" else "[b]:cat:.npz"
+    np.savez(name, **embeddings(20))
+    status, out, err = shoal("probe", name, "--shots", 9, "--draws", 2)
+    assert (status, out.count(f" {name} "), out.count("±")) == (0, 4, 2)
     assert "fewer than 9 training rows" in err
 
 
