@@ -49,6 +49,6 @@ def accuracy_against_time() -> object:
         axes.annotate(name, point, offset, textcoords="offset points", fontsize=8)
     axes.axhline(48, color="0.6", linestyle="--", linewidth=1)
     axes.text(190, 48.8, "the course's tuned net", color="0.4", fontsize=8, ha="right")
-    axes.set(xscale="log", xlim=(0.5, 200), ylim=(32, 88))
+    axes.set(xscale="log", xlim=(0.5, 200), ylim=(32, 92))
     axes.set_xticks([1, 3, 10, 30, 100], ["1", "3", "10", "30", "100"])
     return figure
