@@ -92,6 +92,17 @@ def test_a_hidden_sheet_is_not_the_data():
     assert_array_equal(read("odd.xlsx").y_train, y)
 
 
+def test_a_backup_sheet_is_not_taken_for_the_edited_one():
+    book = openpyxl.Workbook()
+    for row in [("a", "label"), *zip(X[:, 0].tolist(), y.tolist(), strict=True)]:
+        book.active.append(row)
+    book.copy_worksheet(book.active).title = "backup"
+    book.active.delete_rows(2, 3)
+    book.save("odd.xlsx")
+    with pytest.raises(ValueError, match="sheets with the same columns: Sheet, backup"):
+        read("odd.xlsx")
+
+
 @pytest.mark.parametrize(
     ("arrays", "said"),
     [

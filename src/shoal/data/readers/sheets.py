@@ -14,7 +14,7 @@ from shoal.data.readers.delimited import Opener, Sheet, text_errors
 from shoal.data.readers.errors import failing_as
 from shoal.data.readers.table import WORKBOOKS
 from shoal.inputs.images import SUFFIXES as PHOTO_SUFFIXES
-from shoal.text import quoted
+from shoal.text import listing, quoted
 
 SEPARATORS = "\t;|,"  # the comma is last, since the others may come with decimal commas
 HEAD = 50  # lines that show the layout
@@ -107,6 +107,13 @@ def _workbook(path: Path) -> Sheet:
     largest = max(filled, key=lambda sheet: sheet.height * sheet.width)
     with failing_as(damaged):
         rows = largest.to_python(skip_empty_area=False)
+        first_row = largest.to_python(nrows=1)
+        alike = [sheet.name for sheet in filled if sheet.to_python(nrows=1) == first_row]
+    if len(alike) > 1:  # a backup, or a sheet for each split
+        raise ValueError(
+            f"{path} has sheets with the same columns: {listing(alike)}; "
+            "put all the data in one, and delete or hide the others"
+        )
     sheet = _of_rows(path, rows)
     sheet.place_word = "row"
     if len(filled) > 1:
