@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import released
+from helpers import blobs
 from numpy.testing import assert_allclose
 
 from shoal import LinearClassifier, Model, NetClassifier, Pretrained, Sweep, load_model, save_model
@@ -138,3 +139,20 @@ def test_the_first_fixtures_give_their_scores_without_training(tmp_path):
     sweep.fit(X[:39], y[:39], X[39:], y[39:])
     assert_allclose(sweep.predict_proba(X[:3]), expected["sweep"], atol=1e-4)
     assert log.read_bytes() == (FIXTURES / "sweep-v1.jsonl").read_bytes()
+
+
+def test_a_first_release_log_goes_on_with_that_releases_default_penalty(tmp_path):
+    log, (X, y) = tmp_path / "log.jsonl", blobs(200, 100, spread=0.2)
+
+    def sweep(reg, log):
+        grid = {"scaling": ["global", "standard"]}
+        found = Sweep(LinearClassifier(reg=reg), grid, log=log)
+        return found.fit(X[:100], y[:100], X[100:], y[100:]).best_estimator_.coef_
+
+    today = sweep(None, log)
+    header = json.loads(log.read_text().splitlines()[0])
+    del header["shoal_version"]
+    log.write_text(json.dumps(header) + "\n")
+    resumed = sweep(None, log)
+    assert_allclose(resumed, sweep(1 / 100, None))
+    assert not np.allclose(resumed, today, rtol=0.1)

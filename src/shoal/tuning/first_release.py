@@ -1,15 +1,20 @@
 """What a log of release 0.1.0 takes for granted about the defaults that have changed since."""
 
+from dataclasses import replace
+
 from sklearn.base import clone
 
 from shoal.data.rows import Rows
-from shoal.estimators import Model, Pretrained
+from shoal.estimators import LinearClassifier, Model, Pretrained
 from shoal.estimators.gradient import GradientClassifier
+from shoal.estimators.net_settings import NetSettings
+from shoal.estimators.preprocessing import Shape
 from shoal.features.backbones import FIRST_TOKEN
 from shoal.features.base import Descriptor
 from shoal.features.pretrained import learn_pretrained
 
 BACKBONE_SIZE = 224
+LBFGS_PRODUCTS = 2e7  # rows x features x classes
 
 
 def as_logged(model: Model) -> Model:
@@ -34,13 +39,32 @@ def as_trained(model: Model) -> Model:
     return model
 
 
-def as_embedded(model: Model) -> Model:
-    """The weights in a log belong to that release's embeddings, which need transformers."""
+def as_searched(model: Model) -> Model:
+    """The trials that a log lacks must compare with those that it has, so they train as those did.
+
+    Its weights also belong to that release's embeddings, which need transformers.
+    """
+    model = clone(model)
     kinds = [
         _FirstToken(**kind.get_params()) if isinstance(kind, Pretrained) else kind
         for kind in model.kinds
     ]
-    return clone(model).set_params(features=kinds) if kinds else model
+    if isinstance(model.classifier, LinearClassifier):
+        model.classifier = _FirstLinear(**model.classifier.get_params())
+    return model.set_params(features=kinds) if kinds else model
+
+
+class _FirstLinear(LinearClassifier):
+    """By default, L-BFGS was for small problems only, and its penalty was always 1 / N."""
+
+    def _optimizer_for(self, shape: Shape) -> str:
+        large = shape.rows * shape.width * shape.classes > LBFGS_PRODUCTS
+        return "adamw" if self.optimizer == "auto" and large else super()._optimizer_for(shape)
+
+    def resolved(self, shape: Shape) -> NetSettings:
+        settings = super().resolved(shape)
+        usual = settings.optimizer == "lbfgs" and self.reg is None
+        return replace(settings, reg=1 / shape.rows) if usual else settings
 
 
 class _FirstToken(Pretrained):

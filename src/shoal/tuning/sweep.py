@@ -167,7 +167,7 @@ class Sweep(ClassifierMixin, Estimator):
         searched = models
         if self._resumes_first_release:
             models = [first_release.as_trained(model) for model in models]
-            searched = [first_release.as_embedded(model) for model in models]
+            searched = [first_release.as_searched(model) for model in models]
         budget = int(self.stack_bytes or default_budget(models))
         with TemporaryDirectory(prefix="shoal-") as scratch, resident():
             log = TrialLog(Path(self.log or Path(scratch, "trials.jsonl")), identity, budget)
