@@ -118,6 +118,12 @@ def test_a_net_that_kept_its_best_epoch_is_saved_as_it_was_scored(trained, rng, 
     assert (saved["refit"], len(validated)) == ((False, 30) if keep else (True, 0))
 
 
+def test_a_net_whose_last_epoch_was_its_best_trains_again_on_all_the_rows(trained, rng):
+    y = rng.integers(2, size=300)
+    X = rng.standard_normal((300, 10)) + 9 * y[:, None]
+    assert trained("--grid", "epochs=5", command="tune", X=X, y=y)[1]["refit"]
+
+
 def test_the_saved_probabilities_are_as_sure_as_the_model_is_right(trained, rng):
     y = rng.integers(5, size=5000)
     X = rng.standard_normal((5000, 100)) + 1.5 * np.eye(5, 100)[y]

@@ -110,7 +110,7 @@ def _fit(
         model, verdicts, validated = winner.model, winner.verdicts, winner.predictor
     else:
         model = configured(recipe.estimator, recipe.usual)
-    if validated and (not parts.scarce or _kept_its_best_epoch(model, validated)):
+    if validated and (not parts.scarce or _kept_an_earlier_epoch(model, validated)):
         saved = validated
     else:
         everything = preprocessed([model], parts.everything, cache)
@@ -130,11 +130,13 @@ def _fit(
     return Result(recipe, model, trials, verdicts, refit, history, training, test, seconds)
 
 
-def _kept_its_best_epoch(model: Model, predictor: Predictor) -> bool:
+def _kept_an_earlier_epoch(model: Model, predictor: Predictor) -> bool:
     """Then the validation rows chose its weights, and no training without them would give those."""
     net = predictor.classifier
-    scored_epochs = isinstance(net, FittedNet) and len(net.history["val_accuracy"]) > 0
-    return scored_epochs and model.classifier.keep_best
+    if not isinstance(net, FittedNet) or not model.classifier.keep_best:
+        return False
+    accuracies = net.history["val_accuracy"]
+    return len(accuracies) > 0 and accuracies[-1] < accuracies.max()
 
 
 def _rows_to_test(predictor: Predictor, test: Rows, seed: int) -> Rows:
