@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from shoal.workflows.parts import Search
 from shoal.workflows.problem import Problem
-from shoal.workflows.recipes import ladder, recipe
+from shoal.workflows.recipes import GRID_BUDGET, ladder, recipe
 
 SHAPES = [(1,), (384,), (4, 4, 1), (8, 8, 1), (28, 28, 1), (32, 32, 3), (20, 300, 3), (5, 5, 7)]
 
@@ -25,7 +25,8 @@ def test_every_problem_gets_valid_recipes(rows, shape, effort):
 
 @pytest.mark.parametrize("shape", [(1,), (4, 4, 1), (17, 40, 3), (5, 5, 7)])
 @pytest.mark.parametrize("effort", ["quick", "thorough"])
-def test_a_handful_of_rows_of_any_shape_trains(shoal, shape, effort):
+def test_a_handful_of_rows_of_any_shape_trains(shoal, shape, effort, monkeypatch):
+    monkeypatch.setitem(GRID_BUDGET, "thorough", GRID_BUDGET["standard"])  # the same nets, fewer
     y = np.r_[np.arange(14) % 2, 2]
     np.savez(
         "a.npz",
