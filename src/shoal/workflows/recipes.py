@@ -35,6 +35,7 @@ GRID_BUDGET = {"quick": 0, "standard": 6e9, "thorough": 4e11}
 STEP_OVERHEAD = 2e6  # of a model's step, in multiplications
 # Multiplications in a linear model's pass from which its grid is smaller, and no SVM is tried.
 SMALL_LINEAR, LARGE_LINEAR = 3e7, 3e8
+HUGE_LINEAR = 3e9  # from which "quick" tries only the usual penalty
 MOST_SVM_CLASSES = 100  # it needs more passes for more
 LEAST_NET_EXAMPLES = 10  # of each class, for which a large problem is worth a net's time
 USUAL_REG = 0.3  # times features / rows: the penalty of a prior that spreads the scores by about 2
@@ -127,7 +128,10 @@ def _linear_recipe(problem: Problem, bare: Recipe) -> Recipe:
     usual *= min(MANY_CLASSES / problem.classes, 1)
     usual *= 3 if bare.model == "svm" else 1
     regs = {step: float(f"{usual * 10 ** (step / 2):.1g}") for step in range(-8, 9)}
-    small = problem.rows * width * problem.classes < SMALL_LINEAR
+    products = problem.rows * width * problem.classes
+    if problem.effort == "quick" and products > HUGE_LINEAR:
+        return replace(bare, grid={"reg": [regs[0]]}, usual={"reg": regs[0]})
+    small = products < SMALL_LINEAR
     reach = 2 if small and bare.model == "softmax" and problem.effort != "quick" else 1
     grid = {"reg": [regs[step] for step in range(-reach, reach + 1)]}
     return replace(bare, grid=grid, usual={"reg": regs[0]}, further={"reg": list(regs.values())})
