@@ -77,6 +77,15 @@ def test_the_folder_is_left_as_it_was_and_the_child_starts_light(shoal):
     assert sorted(Path().rglob("*")) == before
 
 
+def test_the_command_itself_imports_no_slow_library(tmp_path):
+    write_package(tmp_path / "cs231n")
+    command = [sys.executable, "-X", "importtime", "-m", "shoal", "check", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"sklearn", "scipy", "matplotlib", "numba"}
+
+
 def test_json_is_alone_on_standard_output_and_a_wrong_function_gives_status_1(shoal):
     write_package(Path("renamed"), "unusual", [("/ y.size", "")])
     Path("renamed/optim.py").unlink()

@@ -4,6 +4,8 @@ The loop versions are written out for reading. Everything else is a front on sho
 the course, random numbers come from NumPy's global state, so `np.random.seed` repeats a run.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from shoal.course.data import get_CIFAR10_data, hog_and_color_features, load_CIFAR10, pca
 from shoal.course.gradients import (
     eval_numerical_gradient,
@@ -27,7 +29,6 @@ from shoal.course.loops import softmax_loss_naive, svm_loss_naive, two_layer_los
 from shoal.course.nets import FullyConnectedNet, TwoLayerNet
 from shoal.course.optim import adam, rmsprop, sgd, sgd_momentum
 from shoal.course.solver import Solver
-from shoal.estimators import load_model, save_model
 from shoal.nn.gradcheck import check_gradient
 from shoal.nn.layers import (
     leaky_relu_backward,
@@ -37,6 +38,9 @@ from shoal.nn.layers import (
     sigmoid_backward,
     sigmoid_forward,
 )
+
+if TYPE_CHECKING:
+    from shoal.estimators import load_model, save_model
 
 __all__ = [
     "FullyConnectedNet",
@@ -83,3 +87,16 @@ __all__ = [
     "two_layer_loss_stepwise",
     "visualize_grid",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The estimators are imported when needed: scikit-learn takes longer than a `shoal check`."""
+    if name not in ("load_model", "save_model"):
+        raise AttributeError(f"module 'shoal.course' has no attribute {name!r}")
+    from shoal import estimators
+
+    return getattr(estimators, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

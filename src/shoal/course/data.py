@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +10,10 @@ from numpy.typing import ArrayLike
 from shoal.checks import check_count
 from shoal.data.dataset import Dataset
 from shoal.data.load import load_data
-from shoal.estimators import HOG, PCA, ColorHistogram
 from shoal.features.scaling import Scaler
+
+if TYPE_CHECKING:
+    from shoal.estimators import HOG, ColorHistogram
 
 HELD_OUT = 1000
 COURSE_FOLDER = Path("cs231n/datasets/cifar-10-batches-py")  # as the notebooks see it
@@ -116,12 +119,16 @@ def centred(split: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def pca(X: ArrayLike, n_components: int = 2) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Z = (X − mean) W, exactly.  (N, D) -> Z (N, k), W (D, k), mean (D,)"""
+    from shoal.estimators import PCA
+
     fitted = PCA(n_components, solver="exact")
     return fitted.fit_transform(X), fitted.components_.T, fitted.mean_
 
 
-def course_features(shape: tuple[int, ...]) -> tuple[HOG, ColorHistogram]:
+def course_features(shape: tuple[int, ...]) -> tuple["HOG", "ColorHistogram"]:
     """HOG with 9 orientations in cells of 8 x 8 pixels (or 4 to a side), and a hue histogram."""
+    from shoal.estimators import HOG, ColorHistogram
+
     return HOG(max(min(shape[:2]) // 8, 4)), ColorHistogram(10, cells=1)
 
 

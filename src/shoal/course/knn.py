@@ -1,11 +1,15 @@
 """The course's kNN classifier, with its three ways to compute the same distances."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal.course.arrays import as_labels
-from shoal.estimators import KNNClassifier, Model
 from shoal.neighbors.votes import vote
+
+if TYPE_CHECKING:
+    from shoal.estimators import Model
 
 
 def _rows(X: ArrayLike) -> np.ndarray:
@@ -63,6 +67,8 @@ class KNearestNeighbor:
         distances = np.take_along_axis(np.asarray(dists, float), nearest, axis=1)
         return classes[vote(distances, labels[nearest], len(classes), "uniform", 1).argmax(axis=1)]
 
-    def to_model(self, k: int = 1) -> Model:
+    def to_model(self, k: int = 1) -> "Model":
         """The classifier as `save_model` stores it."""
+        from shoal.estimators import KNNClassifier, Model
+
         return Model.around(KNNClassifier(k).fit(self.X_train, self.y_train))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +13,13 @@ from shoal.course.arrays import as_labels, as_matrix, global_seed
 from shoal.course.layers import softmax_loss, svm_loss
 from shoal.course.saving import Saveable
 from shoal.course.stacks import Params, StackOfOne, as_model, reader
-from shoal.estimators import LinearClassifier, Model
 from shoal.nn.batches import Batches
 from shoal.nn.losses import l2_penalty
 from shoal.nn.solver import Solver, SolverSettings
 from shoal.nn.updates import RULES
+
+if TYPE_CHECKING:
+    from shoal.estimators import Model
 
 Loss = tuple[float, np.ndarray]
 
@@ -93,8 +95,10 @@ class _Linear(Saveable):
     def predict(self, X: ArrayLike) -> np.ndarray:
         return product(as_matrix(X), self._weights).argmax(axis=1)
 
-    def to_model(self) -> Model:
+    def to_model(self) -> "Model":
         """The classifier as `save_model` stores it. It takes the same input, ones included."""
+        from shoal.estimators import LinearClassifier
+
         params = {"W1": self._weights, "b1": np.zeros_like(self._weights[0])}
         return as_model(LinearClassifier(self.objective, scaling="none"), params)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,11 @@ from shoal.course.layers import share_dropped
 from shoal.course.saving import Saveable
 from shoal.course.solver import Solver
 from shoal.course.stacks import Params, Reader, as_model
-from shoal.estimators import Model, NetClassifier
 from shoal.features.scaling import Scaler
 from shoal.nn.network import Network, initial_norms
+
+if TYPE_CHECKING:
+    from shoal.estimators import Model
 
 RUNNING = ("mean", "var")  # batch norm's, which are not trained
 
@@ -97,8 +99,10 @@ class FullyConnectedNet(Saveable):
         dropout = np.full((1, 1, 1), self.dropout, dtype) if self.dropout else None
         return Network(params, dropout=dropout, seed=seed, penalize_bias=self.penalize_bias)
 
-    def to_model(self) -> Model:
+    def to_model(self) -> "Model":
         """The net as `save_model` stores it. It takes the same input: subtract the same mean."""
+        from shoal.estimators import NetClassifier
+
         hidden = tuple(len(self.params[f"b{i}"]) for i in range(1, self.num_layers))
         net = NetClassifier(hidden, batch_norm=bool(self.running), scaling="none")
         names = sorted(self.params | self.running, key=lambda name: (len(name), name))

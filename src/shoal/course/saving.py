@@ -4,18 +4,20 @@ import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
 
 from shoal.course.stacks import Params
-from shoal.estimators import Model, save_model
 from shoal.features.scaling import Scaler
 from shoal.files import write_atomically
 from shoal.predict.classifiers import FittedNet
 from shoal.predict.file import load_predictor
 from shoal.predict.predictor import Predictor
+
+if TYPE_CHECKING:
+    from shoal.estimators import Model
 
 
 class Saveable(ABC):
@@ -23,6 +25,8 @@ class Saveable(ABC):
 
     def save(self, fname: str | os.PathLike[str]) -> None:
         """Write shoal's model file at the path `fname`, whatever its ending."""
+        from shoal.estimators import save_model
+
         save_model(self, fname)
         print(f"{fname} saved.")
 
@@ -41,7 +45,7 @@ class Saveable(ABC):
         return True
 
     @abstractmethod
-    def to_model(self) -> Model: ...
+    def to_model(self) -> "Model": ...
 
     @abstractmethod
     def _take_params(self, params: Params) -> bool:
@@ -64,6 +68,8 @@ def _plain_params(predictor: Predictor) -> Params | None:
 def write_checkpoint(model: Any, history: dict[str, np.ndarray], path: Path) -> None:
     """A model file with its `history`; for a model that is not shoal's, only the named arrays."""
     if isinstance(model, Saveable):
+        from shoal.estimators import save_model
+
         saved = model.to_model()
         predictor = saved.predictor()
         assert isinstance(predictor.classifier, FittedNet)

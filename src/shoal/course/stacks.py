@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shoal.course.arrays import as_floats
 from shoal.course.optim import Config, UpdateRule
-from shoal.estimators import Model
-from shoal.estimators.gradient import GradientClassifier
 from shoal.features.scaling import Scaler
 from shoal.inputs.spec import InputSpec
 from shoal.nn.batches import Draw
 from shoal.predict.classifiers import FittedNet
 from shoal.predict.predictor import Predictor
+
+if TYPE_CHECKING:
+    from shoal.estimators import Model
+    from shoal.estimators.gradient import GradientClassifier
 
 Params = dict[str, np.ndarray]
 Reader = Callable[[Draw], tuple[np.ndarray, np.ndarray]]
@@ -85,8 +87,10 @@ def reader(X: np.ndarray) -> Reader:
     return lambda draw: (X[draw["rows"]], draw["y"])
 
 
-def as_model(classifier: GradientClassifier, params: Params) -> Model:
+def as_model(classifier: "GradientClassifier", params: Params) -> "Model":
     """A model that applies `params` to its input as it is, and predicts class indices."""
+    from shoal.estimators import Model
+
     depth, width = sum(name.startswith("W") for name in params), len(params["W1"])
     copies = {name: np.array(value, order="C") for name, value in params.items()}
     net = FittedNet(copies, classifier.activation, classifier.loss)

@@ -2,5 +2,6 @@
 
 The student's code runs in a child process, which only calls it and sends the numbers back
 (`worker`, `serving`, `loading`, `limits`, `calls`). The parent makes the same calls on
-`shoal.course`, and compares. Nothing that the child imports may need scikit-learn.
+`shoal.course`, and compares. Neither process imports scikit-learn, which would take longer than
+the check.
 """

@@ -17,7 +17,7 @@ def bare_package(name: str, folder: Path) -> ModuleType:
 
 
 if __name__ == "__main__":
-    # `shoal.course` itself imports scikit-learn, which takes longer than a whole check.
+    # The child starts again after each crash, so it imports only the modules that it uses.
     bare_package("shoal", Path(__file__).parents[2])
     bare_package("shoal.course", Path(__file__).parents[1])
     from shoal.course.check.serving import serve
