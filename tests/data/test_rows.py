@@ -1,6 +1,7 @@
 """Rows read like the array that they index, and copy none of it."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from shoal import (
     limit_threads,
     load_data,
 )
-from shoal.data.rows import Rows
+from shoal.data.rows import Rows, joined
 
 
 @given(st.data(), st.sampled_from(["u1", "f2", "f4", "f8", "i2", ">f4", "?"]))
@@ -35,6 +36,20 @@ def test_subsets_of_subsets_read_as_numpy_indexes(data, dtype):
     assert_array_equal(rows.inputs(), X[numbers])
     assert_array_equal(rows[1::2], X[numbers][1::2].reshape(-1, 6))
     assert rows.name(0) == f"row {numbers[0]}"
+
+
+@pytest.mark.parametrize("one_source", [True, False])
+def test_joined_rows_keep_what_every_part_knows(one_source):
+    X, numbers = np.arange(12.0).reshape(6, 2), np.arange(6)
+    rows = replace(Rows.of(X, numbers, numbers), groups=numbers // 2, copies=numbers // 3).hashed()
+    first, second = rows.subset(slice(4, None)), rows.subset(slice(4))
+    if not one_source:
+        second = replace(second, source=X.copy())
+    both, order = joined([first, second]), [4, 5, 0, 1, 2, 3]
+    assert_array_equal(both[:], X[order])
+    for name in ("labels", "groups", "copies", "digests"):
+        assert_array_equal(getattr(both, name), getattr(rows, name)[order])
+    assert joined([first, replace(second, groups=None)]).groups is None
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.int16])

@@ -11,8 +11,8 @@ from sklearn.metrics import average_precision_score
 from shoal import Dataset, audit, limit_threads
 from shoal.data.alignment import aligned_distances
 from shoal.data.rows import Rows
+from shoal.data.vector_copies import copies_by_vectors
 from shoal.neighbors.votes import Neighbors
-from shoal.workflows.audit.oddities import copies_by_vectors
 
 
 def scene(seed, side=96):

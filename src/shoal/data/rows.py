@@ -99,6 +99,10 @@ class Rows:
         """The same, each in the shape of one input."""
         return self.stored(which).reshape(-1, *self.spec.shape)
 
+    def images(self, which: Which) -> np.ndarray:
+        """Some rows as images (n, H, W, C), in the working type."""
+        return self[which].reshape(-1, *self.spec.image_shape)
+
     def sample(self) -> np.ndarray:
         """Enough rows to show what is typical, in the source's own type."""
         return self.stored(sample_of(len(self)))
@@ -188,13 +192,31 @@ class Rows:
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
-    """The rows of all in turn, with their labels. Nothing is copied if they share a source."""
-    first, labels = parts[0], np.concatenate([rows.labels for rows in parts])
+    """The rows of all in turn. Their values are not copied if they share a source.
+
+    They keep their labels, and the groups, copies and digests that every part has. Groups and
+    copies must be numbered alike in all parts, as they are in the subsets of one `Rows`.
+    """
+    first = parts[0]
     if all(rows.source is first.source for rows in parts):
         index = np.concatenate([rows.index for rows in parts])
-        return Rows(first.source, first.spec, index, labels, first.classes, ids=first.ids)
-    source = np.concatenate([rows.stored() for rows in parts])
-    return Rows(source, first.spec, np.arange(len(source)), labels, first.classes)
+        whole = Rows(first.source, first.spec, index, ids=first.ids)
+    else:
+        whole = Rows.over(np.concatenate([rows.stored() for rows in parts]), first.spec)
+    return replace(
+        whole,
+        labels=np.concatenate([rows.labels for rows in parts]),
+        classes=first.classes,
+        groups=_concatenated([rows.groups for rows in parts]),
+        copies=_concatenated([rows.copies for rows in parts]),
+        digests=_concatenated([rows.digests for rows in parts]),
+    )
+
+
+def _concatenated(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """None if any is."""
+    known = [array for array in arrays if array is not None]
+    return np.concatenate(known) if len(known) == len(arrays) else None
 
 
 def fingerprint(arrays: Iterable[np.ndarray | Rows]) -> str:

@@ -9,20 +9,22 @@ from shoal.data.dataset import Dataset
 from shoal.data.rows import joined
 from shoal.data.splits import Splitter
 from shoal.data.survey import notes_on_copies
-from shoal.progress import silent
-from shoal.workflows.audit.features import Vectors
-from shoal.workflows.audit.oddities import copies_by_vectors
+from shoal.data.vector_copies import copies_by_vectors, nearest_others
 from shoal.workflows.embedding import Embedded
 
 
 def with_crops_together(data: Dataset, embedded: Embedded, splitter: Splitter) -> Dataset:
-    """A test split of shoal's own is drawn again, if there are such copies. The user's is kept."""
+    """A test split of shoal's own is drawn again, if there are such copies. The user's is kept.
+
+    Photos stay in the format that they were embedded in. No label had a part in choosing it, and
+    the model decodes every later photo to it too.
+    """
     if len(data.rows["train"]) < 2:
         return data
     whole = _before_the_split(data) if data.split_by_shoal else data
     parts, train = list(whole.rows.values()), whole.rows["train"]
-    vectors = Vectors(joined([embedded.rows_for(rows) for rows in parts]), "pretrained")
-    pairs = copies_by_vectors(vectors.neighbors(silent), joined(parts))
+    vectors = joined([embedded.rows_for(rows) for rows in parts])
+    pairs = copies_by_vectors(nearest_others(vectors, "cosine"), joined(parts))
 
     assert train.copies is not None
     known = first_equal(train.copies)
@@ -40,16 +42,5 @@ def with_crops_together(data: Dataset, embedded: Embedded, splitter: Splitter) -
 
 
 def _before_the_split(data: Dataset) -> Dataset:
-    train, test = data.rows["train"], data.rows["test"]
-
-    def of_both(name: str) -> np.ndarray | None:
-        values = getattr(train, name)
-        return None if values is None else np.concatenate([values, getattr(test, name)])
-
-    both = replace(
-        joined([train, test]),
-        groups=of_both("groups"),
-        copies=of_both("copies"),
-        digests=of_both("digests"),
-    )
+    both = joined([data.rows["train"], data.rows["test"]])
     return replace(data, rows={"train": both.subset(np.argsort(both.index))}, split_by_shoal=False)

@@ -280,7 +280,7 @@ def _with_parts(
 ) -> Dataset:
     """`rows` are the parts of `data` in turn."""
     classes, y = numbered(data.name, {"all": labels})
-    chosen = replace(rows.subset(which), labels=y["all"], classes=classes)
+    chosen = replace(rows.subset(which), labels=y["all"], classes=classes, groups=None)
     positions = {part: np.flatnonzero(splits == part) for part in set(splits.tolist())}
     corrected = data.split_into(chosen, positions)
     if (known := data.rows["train"].groups) is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoal.compute.blocks import blocks, row_blocks
+from shoal.compute.blocks import row_blocks
 from shoal.compute.randomness import sample
 from shoal.compute.subspace import leading_axes
 from shoal.compute.threads import map_threads
@@ -12,17 +12,13 @@ from shoal.data.dataset import Dataset
 from shoal.data.rows import Rows, joined
 from shoal.features.base import ImageStep
 from shoal.features.scaling import Scaler
-from shoal.neighbors.search import Index
-from shoal.neighbors.votes import Neighbors
 from shoal.predict.steps import transform
 from shoal.progress import Progress, Tasks
 from shoal.workflows.embedding import Embedded
 from shoal.workflows.problem import Problem
 from shoal.workflows.recipes import plain
 
-NEIGHBORS = 20
 AXES, AXES_ROWS = 192, 4096  # to which the features of small images are cut, and learnt from
-BLOCK = 16_384  # rows that are searched for at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +53,6 @@ class Vectors:
     @property
     def metric(self) -> str:
         return "l2" if self.name == "columns" else "cosine"
-
-    def neighbors(self, progress: Progress) -> Neighbors:
-        """Each row's nearest others."""
-        count, index = min(NEIGHBORS, len(self.rows) - 1), Index(self.rows, self.metric)
-        distances = np.empty((len(self.rows), count), np.float32)
-        indices = np.empty((len(self.rows), count), np.int32)
-        for part in blocks(len(self.rows), BLOCK):
-            found = index.search(self.rows[part], count + 1)
-            itself = found.indices == np.arange(part.start, part.stop)[:, None]
-            itself[~itself.any(axis=1), -1] = True  # among many equal rows, it may not be found
-            distances[part], indices[part] = (each[~itself].reshape(-1, count) for each in found)
-            progress(part.stop / len(self.rows))
-        return Neighbors(distances, indices)
 
 
 def _leading_components(images: Rows, steps: list[ImageStep], progress: Progress) -> Rows:

@@ -16,6 +16,7 @@ from shoal.data.origin import source_positions
 from shoal.data.readers.options import Options
 from shoal.data.rows import joined
 from shoal.data.survey import check_values, row_names
+from shoal.data.vector_copies import copies_by_vectors, nearest_others
 from shoal.estimators import Pretrained
 from shoal.neighbors.votes import Neighbors
 from shoal.progress import Tasks, no_tasks
@@ -67,10 +68,10 @@ def audit_data(
         parts, equal, near = find_copies([data.checked_rows(part) for part in data.rows])
         inputs = joined(parts)
         vectors = Vectors.of(data, inputs, features, embedded, tasks)
-        neighbors = vectors.neighbors(tasks("finding neighbours"))
+        neighbors = nearest_others(vectors.rows, vectors.metric, tasks("finding neighbours"))
         if vectors.name in ("pretrained", "embeddings"):
             images = inputs if embedded else None
-            near = np.vstack([near, oddities.copies_by_vectors(neighbors, images)])
+            near = np.vstack([near, copies_by_vectors(neighbors, images)])
         first_copy, left_apart = copy_groups(inputs.labels, equal, near)
         related = _related(first_copy, data.rows["train"].groups)
         found = doubts(vectors.rows, neighbors, related, seed, tasks("judging the labels"))
