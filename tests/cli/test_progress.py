@@ -23,8 +23,18 @@ def test_a_log_gets_a_few_plain_lines_with_the_time_left(clock, capsys):
     assert 10 < len(lines) < 50
 
 
-def test_a_slow_start_gives_no_estimate():
-    assert drawing.time_left(0.001, 15) == ""
+@pytest.mark.parametrize("start", [15, 90])
+@pytest.mark.parametrize("steps", [10, 1000])
+def test_a_slow_start_never_gives_an_estimate_far_too_long(clock, start, steps):
+    time_left, work, shown = drawing.TimeLeft(), 100, 0
+    for step in range(1, steps):
+        clock[0] = start + work * step / steps
+        if text := time_left.at(step / steps):
+            _, number, unit, _ = text.split()
+            estimate = float(number) * {"s": 1, "min": 60, "h": 3600}[unit]
+            assert estimate <= 2.5 * (start + work - clock[0]) + 1
+            shown += 1
+    assert shown
 
 
 def test_a_terminals_bar_shows_the_time_left(clock, capsys, monkeypatch):
@@ -32,6 +42,8 @@ def test_a_terminals_bar_shows_the_time_left(clock, capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     with drawing.progress_bars() as tasks:
         progress = tasks("{work}")
+        clock[0] = 5
+        progress(0.125)
         clock[0] = 10
         progress(0.25)
     shown = capsys.readouterr().err

@@ -17,6 +17,7 @@ from shoal.text import inert
 
 ESTIMATE_AFTER, LINE_SECONDS = 2.0, 10.0
 START_SHARE, START_SECONDS = 0.1, 60.0  # until either is reached, compiling may set the pace
+LEAST_SHARE = 0.01
 
 
 def show(table: Table, stderr: bool = False) -> None:
@@ -65,10 +66,10 @@ def progress_bars() -> Iterator[Tasks]:
     )
 
     def start_bar(name: str) -> Progress:
-        task, start = bars.add_task(inert(name), total=1, left=""), monotonic()
+        task, time_left = bars.add_task(inert(name), total=1, left=""), TimeLeft()
 
         def update(share: float) -> None:
-            bars.update(task, completed=share, left=time_left(share, monotonic() - start))
+            bars.update(task, completed=share, left=time_left.at(share))
 
         return update
 
@@ -79,25 +80,45 @@ def progress_bars() -> Iterator[Tasks]:
 def _start_lines(name: str) -> Progress:
     """The lines come further apart as time passes, so a log stays short."""
     say(f"{name} ...")
-    start, due = monotonic(), LINE_SECONDS
+    time_left, due = TimeLeft(), LINE_SECONDS
 
     def update(share: float) -> None:
         nonlocal due
-        seconds = monotonic() - start
-        if seconds >= due and (left := time_left(share, seconds)):
+        left, seconds = time_left.at(share), time_left.seconds
+        if left and seconds >= due:
             due = seconds + max(LINE_SECONDS, seconds / 5)
             say(f"{name}: {share:.0%}, {left}")
 
     return update
 
 
-def time_left(share: float, seconds: float) -> str:
-    """If the rest goes at the same pace. It is empty where that would mean nothing."""
-    if not 0 < share < 1 or seconds < ESTIMATE_AFTER:
-        return ""
-    if share < START_SHARE and seconds < START_SECONDS:
-        return ""
-    left = seconds * (1 - share) / share
-    if left < 100:
-        return f"about {math.ceil(left)} s left"
-    return f"about {left / 60:.0f} min left" if left < 6000 else f"about {left / 3600:.1f} h left"
+class TimeLeft:
+    """An estimate for one task, if the rest goes at the pace so far."""
+
+    def __init__(self) -> None:
+        self.start = monotonic()
+        self.first: tuple[float, float] | None = None  # the first share above 0, and its seconds
+
+    @property
+    def seconds(self) -> float:
+        return monotonic() - self.start
+
+    def at(self, share: float) -> str:
+        """It is empty until the pace has settled."""
+        if not 0 < share < 1 or not self._has_settled(share, seconds := self.seconds):
+            return ""
+        left = seconds * (1 - share) / share
+        if left < 100:
+            return f"about {math.ceil(left)} s left"
+        if left < 6000:
+            return f"about {left / 60:.0f} min left"
+        return f"about {left / 3600:.1f} h left"
+
+    def _has_settled(self, share: float, seconds: float) -> bool:
+        """Loading and compiling slow the start, so the pace since then must confirm the whole's."""
+        first_share, first_seconds = self.first = self.first or (share, seconds)
+        enough = START_SHARE if seconds < START_SECONDS else LEAST_SHARE
+        if share < enough or seconds < ESTIMATE_AFTER or seconds == first_seconds:
+            return False
+        pace_since = (share - first_share) / (seconds - first_seconds)
+        return 0 < pace_since <= 2 * share / seconds
