@@ -192,8 +192,17 @@ def refusal(model, folder):
 def test_what_cannot_be_exported_is_named_with_the_way_out(tmp_path, monkeypatch):
     hog = Model(LinearClassifier(), features=HOG(2)).fit(pictures(6, 8, 8), [0, 1] * 3)
     assert "HOG features cannot be exported; train again with --features" in refusal(hog, tmp_path)
-    monkeypatch.setattr("shoal.predict.export.neighbors.MOST_VALUES", 1000)
+    monkeypatch.setattr("shoal.predict.export.size.MOST_KNN_VALUES", 1000)
     assert "--model softmax" in refusal(KNNClassifier().fit(TRAIN, LABELS), tmp_path)
+
+
+def test_a_net_beyond_two_gigabytes_is_refused_before_it_is_copied(tmp_path, monkeypatch):
+    model = NetClassifier(8, epochs=1).fit(TRAIN, LABELS)
+    predictor = model.predictor()
+    params = predictor.classifier.params | {"W2": np.broadcast_to(np.float32(0), (30_000, 20_000))}
+    model.set_fitted(replace(predictor, classifier=replace(predictor.classifier, params=params)))
+    monkeypatch.delattr("shoal.predict.export.file.onnx_model")
+    assert "takes 2.4 GB as float32, but an ONNX file holds 2 GB" in refusal(model, tmp_path)
 
 
 def test_a_file_that_disagrees_with_the_model_is_not_written(tmp_path, monkeypatch):

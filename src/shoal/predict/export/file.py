@@ -8,11 +8,13 @@ import onnx
 from shoal.files import write_atomically
 from shoal.predict.export.agreement import check_agreement
 from shoal.predict.export.model import onnx_model
+from shoal.predict.export.size import check_size
 from shoal.predict.predictor import Predictor
 
 
 def export(predictor: Predictor, path: Path, overwrite: bool = False) -> None:
     _check_path(path, overwrite)
+    check_size(predictor)
     content = onnx_model(predictor).SerializeToString()
     onnx.checker.check_model(content)
     check_agreement(predictor, content)

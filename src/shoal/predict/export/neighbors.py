@@ -6,7 +6,6 @@ from shoal.compute.graph import Graph
 from shoal.predict.classifiers import FittedKNN
 from shoal.predict.unknown import UnknownTest
 
-MOST_VALUES = 2**25  # in the rows of a kNN model: 134 MB as float32
 TINY = np.finfo(np.float32).tiny
 
 
@@ -19,11 +18,6 @@ def is_unknown(graph: Graph, x: str, test: UnknownTest) -> str:
 
 def vote_shares(graph: Graph, x: str, knn: FittedKNN) -> str:
     """As `neighbors.votes.vote` counts them.  (N, D) -> (N, C)"""
-    if knn.rows.size > MOST_VALUES:
-        raise ValueError(
-            f"this kNN model holds {knn.rows.size:,} values, but a file takes {MOST_VALUES:,}; "
-            "train again with --model softmax or --model net"
-        )
     op, rows = graph.op, knn.rows.stored()
     if knn.metric == "cosine":
         distances = _cosine_distances(graph, x, rows)
