@@ -70,7 +70,8 @@ class Evaluation:
 def evaluate(predictor: Predictor, source: str, options: Options) -> Evaluation:
     """Score the test split or, without one, the validation split, or else all the rows.
 
-    Rows that `shoal train` trained the model on are left out.
+    Rows that `shoal train` trained the model on are left out. They are known by their values, so a
+    copy that was resized or compressed anew is scored.
     """
     data = read_data(source, options)
     check_values(data)
