@@ -30,8 +30,6 @@ def course_split(
     By default 1,000 validate, the rest train, and 1,000 test. A small data set gives up a fifth.
     One that is sorted by class is shuffled first.
     """
-    assert data.X_test is not None
-    assert data.y_test is not None
     X, y = _mixed(data.X_train, data.y_train)
     X_test, y_test = _mixed(data.X_test, data.y_test)
     if num_validation is None:
@@ -75,8 +73,6 @@ def load_CIFAR10(
     that is there, and otherwise "cifar10".
     """
     data = _load(path)
-    assert data.X_test is not None
-    assert data.y_test is not None
     X_train, X_test = data.X_train.astype(np.float64), data.X_test.astype(np.float64)
     return X_train, data.y_train.copy(), X_test, data.y_test.copy()
 

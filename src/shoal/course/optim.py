@@ -68,4 +68,7 @@ def _stepper(name: str) -> Callable[..., tuple[np.ndarray, Config]]:
     return step
 
 
-sgd, sgd_momentum, rmsprop, adam = map(_stepper, STATE)
+sgd = _stepper("sgd")
+sgd_momentum = _stepper("sgd_momentum")
+rmsprop = _stepper("rmsprop")
+adam = _stepper("adam")

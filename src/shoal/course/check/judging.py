@@ -53,12 +53,10 @@ class _Judge:
     def judge(self, check: Check) -> Result | None:
         """None for what this year's package does not have."""
         if not (self.process.package / check.file).is_file():
-            lack = f"There is no {check.file}."
-            return None if check.optional else Result(check.name, "not written", lack)
+            return _lacking(check, f"There is no {check.file}.")
         found = self.broken.get(check.module) or self._import(check)
         if found.failure == "absent":
-            lack = f"{check.file} has no {check.target}."
-            return None if check.optional else Result(check.name, "not written", lack)
+            return _lacking(check, f"{check.file} has no {check.target}.")
         if found.failure:
             self.broken[check.module] = found
             return Result(check.name, "error", f"{check.file} cannot be imported. {found.message}")
@@ -177,6 +175,10 @@ class _Judge:
             f"It is little or no faster than {loops.name} ({1000 * fast:.1f} ms against "
             f"{1000 * slow:.1f} ms): is a loop left in it, or a very large temporary array?"
         )
+
+
+def _lacking(check: Check, hint: str) -> Result | None:
+    return None if check.optional else Result(check.name, "not written", hint)
 
 
 def _other_pass(name: str) -> str:

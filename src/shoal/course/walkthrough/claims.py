@@ -57,7 +57,8 @@ def tiny_weights(lesson: Lesson) -> Section:
     }
     rows = []
     for name, (formula, guess) in guesses.items():
-        loss = float(LOSSES[name][1](W, X, y, 0)[0])
+        _, vectorised = LOSSES[name]
+        loss = float(vectorised(W, X, y, 0)[0])
         expected, near = f"{formula} = {guess:.3f}, within 5%", abs(loss - guess) < 0.05 * guess
         label = f"{name} loss before training"
         rows.append(lesson.findings.check(label, loss, f"{loss:.3f}", expected, near))

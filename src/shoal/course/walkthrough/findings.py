@@ -37,6 +37,14 @@ class Findings:
         self._record(name, value, expected, bool(ok))
         return name, shown, expected, "met" if ok else "MISSED"
 
+    def duration(self, name: str, seconds: float) -> Row:
+        shown = f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+        return self.measured(name, seconds, shown)
+
+    def difference(self, name: str, value: float, digits: int) -> Row:
+        """Between two ways to compute one thing, which should agree to so many `digits`."""
+        return self.check(name, value, f"{value:.1g}", f"below 1e-{digits}", value < 10**-digits)
+
     def published(self, name: str, value: Any, shown: str, on_cifar: str) -> Row:
         """A figure that the course prints for CIFAR-10, to be met exactly."""
         if not self.is_cifar:

@@ -7,7 +7,7 @@ import numpy as np
 from shoal import report
 from shoal.course.knn import KNearestNeighbor
 from shoal.course.walkthrough.findings import Row, table
-from shoal.course.walkthrough.lesson import Lesson, time_text, timed
+from shoal.course.walkthrough.lesson import Lesson, timed
 from shoal.estimators import KNNClassifier, Model
 from shoal.report.page import Picture, Section
 from shoal.workflows.parts import Search
@@ -72,12 +72,12 @@ def distances(lesson: Lesson) -> Section:
     rows, matrices, seconds = [], {}, {}
     for name, form in forms.items():
         matrices[name], seconds[name] = timed(partial(form, queries))
-        rows.append(findings.measured(f"Time with {name}", seconds[name], time_text(seconds[name])))
+        rows.append(findings.duration(f"Time with {name}", seconds[name]))
     plain = matrices.pop("two loops")
     for name, matrix in matrices.items():
         gap = float(np.linalg.norm(matrix - plain) / np.linalg.norm(plain))
         label = f"Relative difference between the distances with {name} and with two"
-        rows.append(findings.check(label, gap, f"{gap:.1g}", "below 1e-6", gap < 1e-6))
+        rows.append(findings.difference(label, gap, digits=6))
     text = [
         "k-nearest neighbours (kNN) gives an example the commonest label among the k training "
         f"{lesson.examples} closest to it. Here the distances from {len(queries)} test "

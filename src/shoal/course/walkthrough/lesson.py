@@ -150,7 +150,3 @@ def timed(function: Callable[[], Value]) -> tuple[Value, float]:
         function()
         seconds.append(time.perf_counter() - start)
     return value, min(seconds)
-
-
-def time_text(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"

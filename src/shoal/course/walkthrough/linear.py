@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from shoal.course.linear import softmax_loss_vectorized, svm_loss_vectorized
 from shoal.course.loops import softmax_loss_naive, svm_loss_naive
 from shoal.course.walkthrough.findings import Row, table
-from shoal.course.walkthrough.lesson import Lesson, time_text, timed
+from shoal.course.walkthrough.lesson import Lesson, timed
 from shoal.estimators import LinearClassifier, Model
 from shoal.nn.gradcheck import GradientCheck, check_gradient
 from shoal.report import sections
@@ -39,22 +39,22 @@ def losses(lesson: Lesson) -> Section:
     lesson.tasks("losses and gradients")
     W, X, y = development_set(lesson)
     findings, rows = lesson.findings, []
-    for name, forms in LOSSES.items():
-        (slow, slow_seconds), (fast, seconds) = (timed(partial(f, W, X, y, 5.0)) for f in forms)
-        loss = partial(forms[1], X=X, y=y, reg=5.0)
+    for name, (naive, vectorised) in LOSSES.items():
+        loss = partial(vectorised, X=X, y=y, reg=5.0)
+        (slow_loss, slow_dW), slow_seconds = timed(partial(naive, W, X, y, reg=5.0))
+        (fast_loss, dW), seconds = timed(partial(loss, W))
         check = check_gradient(
-            lambda W, loss=loss: loss(W)[0], W, fast[1], samples=10, h=1e-5 * min(lesson.shrink, 1)
+            lambda W, loss=loss: loss(W)[0], W, dW, samples=10, h=1e-5 * min(lesson.shrink, 1)
         )
         gap = max(
-            abs(slow[0] / fast[0] - 1),
-            float(np.linalg.norm(slow[1] - fast[1]) / np.linalg.norm(fast[1])),
+            abs(slow_loss / fast_loss - 1), float(np.linalg.norm(slow_dW - dW) / np.linalg.norm(dW))
         )
         difference = f"{name}: relative difference between loops and vectorised code"
         rows += [
             gradient_row(lesson, name, check),
-            findings.check(difference, gap, f"{gap:.1g}", "below 1e-9", gap < 1e-9),
-            findings.measured(f"{name}: time with loops", slow_seconds, time_text(slow_seconds)),
-            findings.measured(f"{name}: time when vectorised", seconds, time_text(seconds)),
+            findings.difference(difference, gap, digits=9),
+            findings.duration(f"{name}: time with loops", slow_seconds),
+            findings.duration(f"{name}: time when vectorised", seconds),
         ]
     text = [
         f"Each loss and its gradient are computed on {len(X)} {lesson.examples}, with loops and "

@@ -72,7 +72,7 @@ def _gradient_rows(lesson: Lesson, net: TwoLayerNet) -> list[Row]:
         float(np.abs(closed[k] - stepwise[k]).max() / np.abs(closed[k]).max()) for k in closed
     )
     name = "Relative difference between the gradient's formula and the chain rule, node by node"
-    return [*rows, lesson.findings.check(name, gap, f"{gap:.1g}", "below 1e-9", gap < 1e-9)]
+    return [*rows, lesson.findings.difference(name, gap, digits=9)]
 
 
 def grid(lesson: Lesson) -> Section:
