@@ -225,7 +225,9 @@ def test_the_lines_in_the_docs_label_raw_photos_as_predict_does(shoal):
         for i, noise in enumerate(pictures(8, 30, 40, seed=turns) // 3):
             noise[:15] += 150
             stored = Image.fromarray(np.rot90(noise, turns + i % 2))
-            stored.save(f"photos/{side}/{i}.jpg", exif=lying if i % 2 else b"")
+            suffix = ("jpg", "JPG", "jpeg", "png")[i // 2]
+            stored.save(f"photos/{side}/{i}.{suffix}", exif=lying if i % 2 else b"")
+    Path("photos", "notes.txt").write_text("no photo")
     shoal("train", "photos", "--model", "softmax", "--features", "pixels", "--out", "run")
     assert shoal("export", "run", "model.onnx")[0] == 0
     (code,) = re.findall(r"(?ms)^```python\n(.*?)^```", SHIPPING.read_text("utf-8"))
