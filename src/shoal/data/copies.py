@@ -30,6 +30,10 @@ def equality_is_ordinary(rows: Rows) -> bool:
     return True
 
 
+def has_thumbnails(rows: Rows) -> bool:
+    return rows.spec.is_image and min(rows.spec.shape[:2]) >= LEAST_SIDE
+
+
 def find_copies(
     parts: Sequence[Rows], progress: Progress = silent
 ) -> tuple[list[Rows], np.ndarray, np.ndarray]:
@@ -38,7 +42,7 @@ def find_copies(
     Rows are numbered through all the parts in turn. Each is read once.
     """
     spec = parts[0].spec
-    images = spec.is_image and min(spec.shape[:2]) >= LEAST_SIDE
+    images = has_thumbnails(parts[0])
     hashed, thumbs, tally = [], [], Tally(progress, sum(map(len, parts)))
     for rows in parts:
 
@@ -79,14 +83,23 @@ def copy_groups(labels: np.ndarray, equal: np.ndarray, near: np.ndarray) -> tupl
     equal, near = (pairs[pairs.max(axis=1, initial=0) < count] for pairs in (equal, near))
     for with_near in (True, False):
         first = first_linked(count, np.vstack([equal, near]))
-        size = np.bincount(first)[first]
-        too_many = (size > FEW_COPIES) & (size > np.bincount(labels)[labels[first]] / 2)
+        too_many = most_of_a_class(first, labels)
         if not too_many.any():
             return first, left_apart
         left_apart = max(left_apart, int(too_many.sum()))
         near = near[~too_many[near[:, 0]]]
         equal = equal if with_near else equal[~too_many[equal[:, 0]]]
     return first_linked(count, np.vstack([equal, near])), left_apart
+
+
+def most_of_a_class(first: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Whether each labelled row has more than a few copies, which make up most of its class.
+
+    `first` is from `first_linked`, and may go on to rows without labels.
+    """
+    labelled = first[: len(labels)]
+    many = np.bincount(first)[labelled] > FEW_COPIES
+    return many & (np.bincount(labelled)[labelled] > np.bincount(labels)[labels[labelled]] / 2)
 
 
 def first_linked(count: int, pairs: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def thumbnails(images: np.ndarray) -> np.ndarray:
 def near_pairs(thumbs: np.ndarray) -> np.ndarray:
     """The positions (pairs, 2) of near copies among thumbnails of different images."""
     if len(thumbs) <= ALL_PAIRS_ROWS:
-        sketches = _units(thumbs)
+        sketches = units(thumbs)
         leaves = [np.flatnonzero(sketches.any(axis=1))]
     else:
         sketches = _sketches(thumbs)
@@ -46,6 +46,17 @@ def near_pairs(thumbs: np.ndarray) -> np.ndarray:
         trees = map_threads(lambda rng: list(_leaves(sketches, not_blank, rng)), seeds)
         leaves = [leaf for tree in trees for leaf in tree]
     return np.vstack(map_threads(lambda leaf: _pairs_in(leaf, sketches, thumbs), leaves))
+
+
+def copy_limits(distances: np.ndarray) -> np.ndarray:
+    """How close a copy must be, from the sorted distances to the neighbours.  (N, k) -> (N,)"""
+    return np.minimum(distances[:, -1] / TIMES_CLOSER, CLOSE)
+
+
+def in_one_plane(thumbs: np.ndarray) -> np.ndarray:
+    """So that `units` leaves them their mean colour."""
+    count, channels, parts = thumbs.shape
+    return thumbs.reshape(count, 1, channels * parts)
 
 
 def _pairs_in(leaf: np.ndarray, sketches: np.ndarray, thumbs: np.ndarray) -> np.ndarray:
@@ -61,24 +72,23 @@ def _pairs_in(leaf: np.ndarray, sketches: np.ndarray, thumbs: np.ndarray) -> np.
         return none
     found = index.search(points[close], min(NEIGHBOR + 1, len(leaf)))
     distances = found.distances**2 / 2
-    limits = np.minimum(distances[:, -1] / TIMES_CLOSER, CLOSE)
+    limits = copy_limits(distances)
     row, rank = np.nonzero((distances < limits[:, None]) & (found.indices != close[:, None]))
     pairs = leaf[np.column_stack([close[row], found.indices[row, rank]])]
     a, b = thumbs[pairs[:, 0]], thumbs[pairs[:, 1]]
-    in_one_plane = (len(pairs), 1, thumbs[0].size)  # so that the mean colour stays
-    same_colour = _distances(a.reshape(in_one_plane), b.reshape(in_one_plane)) < CLOSE
+    same_colour = _distances(in_one_plane(a), in_one_plane(b)) < CLOSE
     return pairs[same_colour & (_distances(a, b) < limits[row])]
 
 
 def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.sum((_units(a) - _units(b)) ** 2, axis=1) / 2
+    return np.sum((units(a) - units(b)) ** 2, axis=1) / 2
 
 
 def _sketches(thumbs: np.ndarray) -> np.ndarray:
-    some = _units(thumbs[sample(len(thumbs), 2 * LEAF_ROWS, seed=0)])
+    some = units(thumbs[sample(len(thumbs), 2 * LEAF_ROWS, seed=0)])
     axes = leading_axes(some - some.mean(axis=0), SKETCH_AXES, iterations=2, seed=0)
     parts = row_blocks(len(thumbs), 4 * some.shape[1])
-    return np.vstack(map_threads(lambda part: _units(thumbs[part]) @ axes, parts))
+    return np.vstack(map_threads(lambda part: units(thumbs[part]) @ axes, parts))
 
 
 def _leaves(
@@ -118,7 +128,7 @@ def _means(lines: np.ndarray, ys: np.ndarray, xs: np.ndarray, channels: int) -> 
 
 
 @kernel
-def _units(thumbs: np.ndarray) -> np.ndarray:
+def units(thumbs: np.ndarray) -> np.ndarray:
     """Each thumbnail less its mean colour, at length 1, or 0 if it is blank.  (N, C · parts)"""
     count, channels, parts = thumbs.shape
     out = np.empty((count, channels * parts), np.float32)

@@ -30,7 +30,7 @@ Tensors = dict[str, np.ndarray]
 KINDS: dict[str, tuple[type, str]] = {
     "predictor": (Predictor, "spec steps classifier classes label seen unknown_test"),
     "spec": (InputSpec, "shape dtype levels white columns"),
-    "seen": (Seen, "digests places of_bytes"),
+    "seen": (Seen, "digests places of_bytes sketches"),
     "levels": (Levels, "low high whole"),
     "images": (ImageStep, "shape kinds mirror"),
     "hog": (FittedHOG, "cells orientations contrast"),

@@ -70,8 +70,7 @@ class Evaluation:
 def evaluate(predictor: Predictor, source: str, options: Options) -> Evaluation:
     """Score the test split or, without one, the validation split, or else all the rows.
 
-    Rows that `shoal train` trained the model on are left out. They are known by their values, so a
-    copy that was resized or compressed anew is scored.
+    Rows that `shoal train` trained the model on are left out, and so are near copies of its photos.
     """
     data = read_data(source, options)
     check_values(data)
@@ -91,15 +90,28 @@ def _not_trained_on(predictor: Predictor, rows: Rows) -> tuple[Rows, list[str]]:
         return rows, []
     if not predictor.seen.of_bytes:
         rows = rows.hashed()
-    seen = predictor.seen.among(rows)
-    if seen.all():
+    equal = predictor.seen.among(rows)
+    if equal.all():
         return rows, [TRAINED_ON_ALL]
-    if seen.any():
-        note = f"Training saw {seen.sum():,} of these rows, so only the held-out others count."
-        return rows.subset(np.flatnonzero(~seen)), [note]
-    if predictor.seen.places is not None:
-        return rows, ["Such rows are often equal by chance, so none is taken for a training row."]
-    return rows, []
+    near, alike = predictor.seen.near_copies(Rows.accepted(rows, predictor.spec))
+    seen, notes = equal | near, []
+    if seen.all():
+        notes.append(TRAINED_ON_ALL)
+    elif seen.any():
+        notes.append(
+            f"Training saw {seen.sum():,} of these rows, so only the held-out others count."
+        )
+        rows = rows.subset(np.flatnonzero(~seen))
+    if count := np.sum(near & ~equal):
+        notes.append(f"Of those, near copies of training photos, such as resized ones: {count:,}.")
+    if count := np.sum(alike & ~equal):
+        notes.append(
+            f"{count:,} rows look like copies of training photos, but make up most of their "
+            "classes, so they are scored, and scores may be too high."
+        )
+    if predictor.seen.places is not None and not seen.any():
+        notes.append("Such rows are often equal by chance, so none is taken for a training row.")
+    return rows, notes
 
 
 def _unknown_classes(predictor: Predictor, rows: Rows) -> np.ndarray:

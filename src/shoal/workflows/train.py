@@ -70,7 +70,7 @@ def train(
     results[run.best] = _tested_in_full(results[run.best], own_parts[run.best], tasks)
     for number, result in enumerate(results):
         results[number] = replace(result, model=own_parts[number].on_inputs(result.model))
-    _make_ready_to_ship(results[run.best].model, own_parts[run.best], data.label)
+    _make_ready_to_ship(results[run.best].model, own_parts[run.best], data)
     return run
 
 
@@ -166,11 +166,13 @@ def _calibrated(predictor: Predictor, verdicts: Verdicts | None, search: Search)
     return replace(predictor, classifier=replace(net, temperature=temperature))
 
 
-def _make_ready_to_ship(model: Model, parts: Parts, label: str | None) -> None:
+def _make_ready_to_ship(model: Model, parts: Parts, data: Dataset) -> None:
     """Add a test for inputs unlike its training rows, and what the commands need to know."""
     rows = parts.everything
     with_test = with_test_of_backbone if rows.spec.is_image else with_unknown_test
-    model.set_fitted(replace(with_test(model.predictor(), rows), label=label, seen=Seen.of(rows)))
+    predictor = with_test(model.predictor(), rows)
+    seen = Seen.of(rows).with_sketches(data.rows["train"], predictor.spec)
+    model.set_fitted(replace(predictor, label=data.label, seen=seen))
 
 
 def _flips_help(fold: Fold, seed: int, progress: Progress) -> bool:
