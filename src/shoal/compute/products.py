@@ -20,10 +20,16 @@ _in_bytes = ContextVar("in_bytes", default=False)
 @contextmanager
 def products_in(precision: str, device: str) -> Iterator[None]:
     """Inside the block, a `product` rounds its factors to `precision`; all else stays float32."""
-    token = _in_bytes.set(precision == "int8")
+    with in_bytes(precision == "int8"), autocast(device, enabled=precision == "bfloat16"):
+        yield
+
+
+@contextmanager
+def in_bytes(wanted: bool) -> Iterator[None]:
+    """Whether large products of floats are rounded to 8 bits inside the block."""
+    token = _in_bytes.set(wanted)
     try:
-        with autocast(device, enabled=precision == "bfloat16"):
-            yield
+        yield
     finally:
         _in_bytes.reset(token)
 

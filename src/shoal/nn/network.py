@@ -13,7 +13,6 @@ import numpy as np
 from shoal.compute.arrays import Array, namespace, on_host
 from shoal.compute.blocks import blocks
 from shoal.compute.divide import divide
-from shoal.compute.products import products_in
 from shoal.compute.randomness import generator
 from shoal.nn.cells import Sharing, regions
 from shoal.nn.layers import ACTIVATIONS
@@ -22,6 +21,7 @@ from shoal.nn.network_layers import (
     Activation,
     Affine,
     BatchNorm,
+    ClassScores,
     Dropout,
     Layer,
     LayerNorm,
@@ -72,7 +72,7 @@ class Network:
                 self.layers.append(Dropout(dropout, seed, i))
             if sharing and i == shared:
                 self.layers.append(RegionMean(sharing.grids[i]))
-        self.layers.append(Affine(f"W{depth}", f"b{depth}", first=depth == 1))
+        self.layers.append(ClassScores(f"W{depth}", f"b{depth}", first=depth == 1))
 
         self.running = [name for name in params if name.startswith(("mean", "var"))]
         self.penalized = [f"W{i}" for i in range(1, depth + 1)]
@@ -121,9 +121,7 @@ class Network:
             loss, dout = share * loss, share * dout
 
         grads: Params = {}
-        with products_in("float32", "cpu"):  # in bytes, all small probabilities would become 0
-            dout = self.layers[-1].backward(dout, caches.pop(), grads)
-        for layer in reversed(self.layers[:-1]):
+        for layer in reversed(self.layers):
             dout = layer.backward(dout, caches.pop(), grads)
         return loss, grads
 

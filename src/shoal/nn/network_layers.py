@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from shoal.compute.arrays import Array, to_device_of, window
+from shoal.compute.products import in_bytes
 from shoal.compute.randomness import generator
 from shoal.nn import cells, layers
 from shoal.nn.cells import Grid
@@ -36,6 +37,14 @@ class Affine:
     def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
         dx, grads[self.w], grads[self.b] = layers.affine_backward(dout, cache, not self.first)
         return dx
+
+
+class ClassScores(Affine):
+    """The last layer. Were its gradient rounded to bytes, small probabilities would become 0."""
+
+    def backward(self, dout: Array, cache: Any, grads: Params) -> Array:
+        with in_bytes(False):
+            return super().backward(dout, cache, grads)
 
 
 @dataclass(frozen=True)
