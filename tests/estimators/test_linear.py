@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 from shoal import LinearClassifier, Sweep, check_gradient, limit_threads
-from shoal.estimators import linear_problem
+from shoal.estimators import linear_problem, linear_steps
 from shoal.nn.losses import rounded_svm_loss, svm_loss
 
 
@@ -90,12 +90,33 @@ def test_many_classes_that_are_fitted_one_by_one_waste_few_passes(monkeypatch):
     y = rng.integers(100, size=1600)
     X = 0.6 * rng.standard_normal((100, 192))[y] + rng.standard_normal((1600, 192))
     LinearClassifier(scaling="global").fit(X * np.arange(1, 193) ** -0.5, y)
-    assert len(passes) < 90
+    assert len(passes) < 55
+
+
+@pytest.mark.parametrize("far", [1, 1000])
+def test_many_classes_reach_the_optimum_with_weights_and_far_rows(far):
+    X, y = embeddings(900, 12, 110)
+    X[[7, 90]] *= far
+    weights = np.random.default_rng(1).integers(4, size=len(y)) + 0.1
+    ours = LinearClassifier(reg=1e-3, scaling="none").fit(X, y, sample_weight=weights)
+    found = objective(ours, X, y, 1e-3, weights)
+    assert found == pytest.approx(optimum(X, y, 1e-3, weights), rel=1e-3)
+
+
+@pytest.mark.parametrize(("loss", "left"), [("softmax", 0.1), ("svm", 0.3)])
+def test_a_wider_tolerance_takes_fewer_steps_and_leaves_that_much_to_gain(loss, left):
+    X, y = embeddings(600, 40, 12)
+    rough, exact = (
+        LinearClassifier(loss, reg=1e-3, tolerance=tolerance).fit(X, y).history_["loss"]
+        for tolerance in (0.1, 1e-4)
+    )
+    assert len(rough) < 0.7 * len(exact)
+    assert exact[-1] < rough[-1] < (1 + left) * exact[-1]
 
 
 def test_rows_too_wide_for_all_their_axes_converge_too(monkeypatch):
-    monkeypatch.setattr(linear_problem, "ALL_AXES_UP_TO", 10)
-    monkeypatch.setattr(linear_problem, "LEADING_AXES", 10)
+    monkeypatch.setattr(linear_steps, "ALL_AXES_UP_TO", 10)
+    monkeypatch.setattr(linear_steps, "LEADING_AXES", 10)
     X, y = embeddings(600, 60, 4)
     found = objective(LinearClassifier(reg=1e-4, scaling="none").fit(X, y), X, y, 1e-4)
     assert found == pytest.approx(optimum(X, y, 1e-4), rel=1e-3)

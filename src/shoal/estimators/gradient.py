@@ -43,6 +43,7 @@ from shoal.progress import Progress, silent
 
 INT8_WIDTH, INT8_WEIGHTS = 256, 2**14  # of a first layer, from which bytes pay
 LEAST_EPOCHS, LEAST_STEPS = 10, 300  # what `epochs=None` asks for
+TOLERANCE = 4e-4  # the share of the objective that L-BFGS may leave to gain
 
 
 class GradientClassifier(Classifier):
@@ -57,6 +58,7 @@ class GradientClassifier(Classifier):
     dropout: float = 0.0
     label_smoothing: float = 0.0
     mixup: float = 0.0
+    tolerance: float = TOLERANCE
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Raw scores (N, C); with two classes, the second's less the first's (N,)."""
@@ -100,6 +102,7 @@ class GradientClassifier(Classifier):
         check_range("dropout", self.dropout, below=1)
         check_range("label_smoothing", self.label_smoothing, below=1)
         check_range("mixup", self.mixup)
+        check_range("tolerance", self.tolerance, below=1)
         if (self.label_smoothing or self.mixup) and self.loss != "softmax":
             raise ValueError(f"label_smoothing and mixup need loss='softmax', not {self.loss!r}")
         check_flag("batch_norm", self.batch_norm)
@@ -142,6 +145,7 @@ class GradientClassifier(Classifier):
             optimizer=optimizer,
             schedule=self.schedule_in_use,
             steps=epochs * per_epoch,
+            tolerance=self.tolerance,
             batch_size=batch_size,
             scaling=self.scaling,
             mixup=self.mixup,

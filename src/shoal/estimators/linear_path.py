@@ -15,7 +15,6 @@ from shoal.nn.losses import rounded_svm_loss, softmax_loss_of_rows
 from shoal.nn.network_layers import Params
 from shoal.progress import Progress, part_of
 
-TOLERANCE = 4e-4  # the share of the objective that may be left to gain
 # More pairs save passes under a weak penalty, and cost little beside a pass over many rows.
 MORE_PAIRS, MANY_ROWS, FEW_WEIGHTS = 30, 10_000, 2**17
 NARROWING, NARROWEST = 3.0, 1e-4  # of the rounded corner of the SVM's hinge
@@ -42,9 +41,10 @@ def solve_path(
         penalty = np.append(np.full(problem.width, stack[model].reg), 0).astype(np.float32)
         solving = part_of(progress, done / len(stack), (done + 1) / len(stack))
         first = part_of(solving, 0, ROUND_SHARE if svm else 1)
-        objectives, point = optimizer.minimise(smooth, penalty, TOLERANCE, first), optimizer.x
+        objectives = optimizer.minimise(smooth, penalty, shared.tolerance, first)
+        point = optimizer.x
         if svm:
-            point = _narrowed(optimizer, problem, penalty, objectives, solving)
+            point = _narrowed(optimizer, problem, penalty, shared.tolerance, objectives, solving)
         w, b = point[:, :-1], point[:, -1] - (point[:, :-1] @ offset).astype(np.float32)
         yield model, {"W1": w.T[None], "b1": (b - b.mean())[None]}, objectives
         solving(1.0)
@@ -58,6 +58,7 @@ def _narrowed(
     optimizer: Lbfgs,
     problem: LinearProblem,
     penalty: np.ndarray,
+    tolerance: float,
     objectives: list[float],
     progress: Progress,
 ) -> np.ndarray:
@@ -67,7 +68,7 @@ def _narrowed(
         width, before, optimizer = width / NARROWING, objectives[-1], optimizer.branch(NARROWING)
         start, done = done, done + ROUND_SHARE * (1 - done)
         its_share = part_of(progress, start, done)
-        objectives += optimizer.minimise(_svm(problem, width), penalty, TOLERANCE, its_share)
-        if before - objectives[-1] < 5 * TOLERANCE * before:
+        objectives += optimizer.minimise(_svm(problem, width), penalty, tolerance, its_share)
+        if before - objectives[-1] < 5 * tolerance * before:
             break
     return optimizer.x

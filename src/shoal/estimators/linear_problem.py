@@ -1,29 +1,27 @@
-"""A linear classifier's loss on all the training rows, and its preconditioner.
+"""A linear classifier's loss on all the training rows.
 
 The point is one matrix (C, D + 1): each class's weights on the centred rows, and then its bias.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from shoal.compute.arrays import Array, namespace, on_host, to_device_of, to_numpy
 from shoal.compute.blocks import blocks
 from shoal.compute.devices import put
 from shoal.compute.randomness import sample
-from shoal.compute.subspace import leading_axes
 from shoal.compute.threads import map_threads, sum_threads
 from shoal.data.rows import Rows
+from shoal.estimators.linear_steps import Spread
 from shoal.features.scaling import Scaler
 from shoal.nn.lbfgs import Evaluation
 
 BLOCK_VALUES, LEAST_BLOCK, MOST_BLOCK = 2**19, 512, 2**14  # a block meets both products in cache
 KEPT_BYTES = 2**28  # of scaled rows; more are scaled anew in each pass
-ALL_AXES_UP_TO, LEADING_AXES, AXES_ROWS = 1024, 256, 8192
+AXES_ROWS = 8192
 MANY_CLASSES, SMALL_PRODUCT, LEAST_PIECE = 100, 10**6, 32  # in multiplications, and rows
-BRAKE = 0.1  # of the weights' penalty, or at most of the curvature at the start
-FAR = 5  # times the median row's length
 
 RowLosses = Callable[[Array, Array], tuple[Array, Array]]
 
@@ -50,7 +48,8 @@ class LinearProblem:
             self._kept = {part.start: x for part, x in zip(self.parts, scaled, strict=True)}
         counted = self.index if weights is None else self.index[np.tile(weights > 0, copies)]
         some = counted[np.sort(sample(len(counted), AXES_ROWS, seed=0))]
-        self.spread = Spread.of(scaler, rows.source, some)
+        means = _class_means(rows, weights, scaler) if self.classes >= MANY_CLASSES else None
+        self.spread = Spread.of(scaler, rows.source, some, means)
 
     def evaluate(self, row_losses: RowLosses, point: np.ndarray) -> Evaluation:
         """The weighted mean of the rows' losses, in one pass over the blocks."""
@@ -85,6 +84,20 @@ class LinearProblem:
         return self.scaler.take(self.source, self.index[part])
 
 
+def _class_means(rows: Rows, weights: np.ndarray | None, scaler: Scaler) -> np.ndarray:
+    """Of the scaled rows.  (C, D)"""
+    classes, weights = len(rows.classes), np.ones(len(rows)) if weights is None else weights
+    totals = np.bincount(rows.labels, weights, classes)[rows.labels]
+    shares = (weights / np.where(totals, totals, 1)).astype(np.float32)
+
+    def sums(part: slice) -> np.ndarray:
+        y, x = rows.labels[part], scaler.take(rows.source, rows.index[part])
+        return csr_array((shares[part], (y, np.arange(len(y)))), (classes, len(y))) @ x
+
+    total = np.zeros((classes, rows.shape[1]), np.float32)
+    return sum_threads(sums, blocks(len(rows), AXES_ROWS), total)
+
+
 def _scores(x: Array, w: Array, b: Array) -> Array:
     """x @ w + b.  (N, D), (D, C), (C,) -> (N, C)
 
@@ -104,52 +117,3 @@ def _scores(x: Array, w: Array, b: Array) -> Array:
     scores[cut:] = x[cut:] @ w
     scores += b
     return scores
-
-
-@dataclass(frozen=True)
-class Spread:
-    """The rows' `variances` along their leading `axes` (D, r), and the mean along all others.
-
-    A class's Hessian is about c · covariance + reg, where c is the mean of p (1 − p). Dividing by
-    that along each axis makes the valley round, and L-BFGS then takes a tenth of the passes.
-    """
-
-    axes: np.ndarray
-    variances: np.ndarray
-    rest: float
-
-    @classmethod
-    def of(cls, scaler: Scaler, X: np.ndarray, rows: np.ndarray) -> "Spread":
-        width = X.shape[1]
-        if width > ALL_AXES_UP_TO:
-            rows = rows[:: len(rows) * width // 2**23 + 1]
-        x = scaler.take(X, rows) / np.float32(len(rows) ** 0.5)
-        # A far row curves the loss only until it is fitted, so it must not decide the steps.
-        lengths = np.linalg.norm(x, axis=1, keepdims=True)
-        if longest := FAR * np.median(lengths):
-            x *= longest / np.maximum(lengths, longest)
-        if width <= min(ALL_AXES_UP_TO, len(x)):
-            axes = np.linalg.eigh(x.T @ x)[1]
-        else:
-            basis = leading_axes(x, min(LEADING_AXES, len(x), width), iterations=1, seed=0)
-            short = x @ basis
-            axes = basis @ np.linalg.eigh(short.T @ short)[1]
-        variances = np.square(x @ axes).sum(axis=0)
-        total, others = float(np.vdot(x, x)), max(width - len(variances), 1)
-        floor = 1e-6 * total / width + 1e-30
-        return cls(axes, variances + floor, max((total - float(variances.sum())) / others, floor))
-
-    def precondition(
-        self, gradient: np.ndarray, curvature: np.ndarray, penalty: np.ndarray
-    ) -> np.ndarray:
-        # A class whose rows are all fitted has hardly any curvature, but regains it within a step.
-        # So each class's is blended with the mean, and the unpenalised bias gets a brake.
-        c, reg = (curvature + curvature.mean()) / 2 + np.float32(1e-12), penalty[0]
-        variance = float(self.variances.sum()) / len(self.axes) + self.rest
-        brake = BRAKE * min(float(reg) / variance, 1 / len(c))
-        dw, db = gradient[:, :-1], gradient[:, -1:]
-        along = dw @ self.axes
-        step = (along / (c * self.variances + reg)) @ self.axes.T
-        if self.axes.shape[1] < len(self.axes):
-            step += (dw - along @ self.axes.T) / (c * self.rest + reg)
-        return np.hstack([step, db / (c + brake)])

@@ -21,6 +21,7 @@ class NetSettings:
     optimizer: str
     schedule: str
     steps: int
+    tolerance: float  # of L-BFGS
     batch_size: int
     scaling: str
     mixup: float

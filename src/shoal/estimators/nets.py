@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.estimators.gradient import GradientClassifier
+from shoal.estimators.gradient import TOLERANCE, GradientClassifier
 from shoal.nn.updates import RULES
 
 
@@ -13,7 +13,8 @@ class LinearClassifier(GradientClassifier):
     """A softmax classifier (`loss="softmax"`) or a multiclass SVM (`loss="svm"`).
 
     The settings are those of `NetClassifier`, with two more optimizers: "lbfgs", and "auto", which
-    is "lbfgs" unless a setting speaks of batches, and then "adamw". L-BFGS reaches the optimum.
+    is "lbfgs" unless a setting speaks of batches, and then "adamw". L-BFGS goes on until about
+    the share `tolerance` of the objective is left to gain.
     """
 
     optimizers = ("auto", "lbfgs", *RULES)
@@ -23,6 +24,7 @@ class LinearClassifier(GradientClassifier):
         loss: str = "softmax",
         *,
         optimizer: str = "auto",
+        tolerance: float = TOLERANCE,
         learning_rate: float | None = None,
         lr_decay: float | None = None,
         schedule: str | None = None,
@@ -39,6 +41,7 @@ class LinearClassifier(GradientClassifier):
     ) -> None:
         self.loss = loss
         self.optimizer = optimizer
+        self.tolerance = tolerance
         self.learning_rate = learning_rate
         self.lr_decay = lr_decay
         self.schedule = schedule

@@ -35,7 +35,8 @@ GRID_BUDGET = {"quick": 0, "standard": 6e9, "thorough": 4e11}
 STEP_OVERHEAD = 2e6  # of a model's step, in multiplications
 # Multiplications in a linear model's pass from which its grid is smaller, and no SVM is tried.
 SMALL_LINEAR, LARGE_LINEAR = 3e7, 3e8
-HUGE_LINEAR = 3e9  # from which "quick" tries only the usual penalty
+# From here "quick" tries only the usual penalty, and stops so far short of the optimum.
+HUGE_LINEAR, QUICK_TOLERANCE = 3e9, 0.1
 MOST_SVM_CLASSES = 100  # it needs more passes for more
 LEAST_NET_EXAMPLES = 10  # of each class, for which a large problem is worth a net's time
 USUAL_REG = 0.3  # times features / rows: the penalty of a prior that spreads the scores by about 2
@@ -130,6 +131,7 @@ def _linear_recipe(problem: Problem, bare: Recipe) -> Recipe:
     regs = {step: float(f"{usual * 10 ** (step / 2):.1g}") for step in range(-8, 9)}
     products = problem.rows * width * problem.classes
     if problem.effort == "quick" and products > HUGE_LINEAR:
+        estimator.classifier.set_params(tolerance=QUICK_TOLERANCE)
         return replace(bare, grid={"reg": [regs[0]]}, usual={"reg": regs[0]})
     small = products < SMALL_LINEAR
     reach = 2 if small and bare.model == "softmax" and problem.effort != "quick" else 1
@@ -151,7 +153,9 @@ def _net_recipe(problem: Problem, bare: Recipe) -> Recipe:
     if kind == "patches" and problem.rows >= SHARED_FROM and not problem.is_thumbnail:
         net = NETS["patch cells"][problem.effort]
         size = 4 if problem.side < 3 * LARGE_SIDE else 6
-        estimator.features = _patches(problem, CELL_FILTERS[problem.effort], size, CELLS)
+        estimator.features = _patches(
+            problem, CELL_FILTERS[problem.effort], size, CELLS, in_bytes=True
+        )
     elif problem.is_thumbnail and problem.effort != "thorough":
         net = replace(NETS["hog"][problem.effort], hidden=(128,), rate=1e-2, dropout=0.1)
     elif pixels and problem.effort == "thorough" and problem.device != "cpu":
@@ -221,9 +225,11 @@ def _features(problem: Problem, name: str) -> ImageFeatures | list[ImageFeatures
     return _patches(problem, count, 6, 3) if large else _patches(problem, count // 4, 3, 2)
 
 
-def _patches(problem: Problem, count: int, size: int, cells: int) -> Patches:
-    """With fewer filters for very large sets. Those for shared layers are always held as bytes."""
-    bytes_each = 1 if cells == CELLS else 4
+def _patches(
+    problem: Problem, count: int, size: int, cells: int, in_bytes: bool = False
+) -> Patches:
+    """With fewer filters for very large sets."""
+    bytes_each = 1 if in_bytes else 4
     most = PATCH_BYTES // (problem.rows * patches_width(cells, 1) * bytes_each)
     count = max(min(count, most) // 2 * 2, 12)
     return Patches(count, size=size, cells=cells, random_state=problem.seed)
