@@ -17,7 +17,7 @@ from sklearn.model_selection import StratifiedKFold
 from benchmarks import footprint
 
 SEEDS = (0, 1, 2)
-MOST_MEGABYTES = 4000
+MOST_MEGABYTES, CARD_SECONDS = 4000, 60
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,11 @@ class Figure:
     megabytes: float
     required: float | None = None
     most_units: float | None = None
+
+    @property
+    def shown(self) -> str:
+        scores = self.accuracies
+        return f"**{mean(scores):.1%}** ({100 * min(scores):.1f}–{100 * max(scores):.1f})"
 
 
 @dataclass(frozen=True)
@@ -73,10 +78,10 @@ def ladder(cifar: Path) -> Iterator[tuple[str, Figure]]:
     yield "C10", _figure("`shoal train` with no options", runs, None, 0.84, 30)
 
 
-def on_a_card(cifar: Path) -> Iterator[tuple[str, Figure]]:
+def on_a_card(cifar: Path) -> Figure:
     options = "--model", "net", "--features", "pixels", "--effort", "thorough", "--device", "cuda"
     runs = [train(cifar, *options, "--seed", seed) for seed in SEEDS]
-    yield "G3", _figure("net on pixels, thorough; 60 s are allowed", runs, 0, 0.787)
+    return _figure("net on pixels, thorough", runs, 0, 0.787)
 
 
 def fashion(folder: Path) -> Iterator[tuple[str, Figure]]:

@@ -3,6 +3,8 @@
 import argparse
 import math
 import tempfile
+import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,6 +36,18 @@ from benchmarks.contest import Contest, duration, hold, timed, warm
 from benchmarks.page import describe_machine, publish
 
 SHORT_JOB = 20  # seconds, below which a whole job runs three times
+SECTIONS = (
+    "speed",
+    "wide",
+    "commands",
+    "footprint",
+    "scale",
+    "linear",
+    "accuracy",
+    "precision",
+    "unknown",
+    "auditing",
+)
 
 
 class Bench:
@@ -48,18 +62,16 @@ class Bench:
         describe_machine(options.write, card=any(row[0] == "G" for row in options.rows))
         if options.no_peers:
             print(f"shoal from {Path(shoal.__file__).parent}")
-        self.speed()
-        self.wide()
-        self.commands()
-        self.footprint()
-        self.scale()
-        self.linear()
-        self.accuracy()
-        self.precision()
-        self.unknown()
-        self.auditing()
+        start = time.perf_counter()
+        for section in SECTIONS:
+            try:
+                getattr(self, section)()
+            except Exception:  # a failed check must not cost the other sections' hour
+                traceback.print_exc()
+                self.misses.append(f"the rest of {section}")
         if options.write and self.wanted("images"):
             pictures.draw(self.data)
+        print(f"That took {(time.perf_counter() - start) / 60:.0f} minutes.")
         return self.misses
 
     def wanted(self, key: str) -> bool:
@@ -166,14 +178,18 @@ class Bench:
             "F1": accuracy.fashion(self.folder / "fashion-mnist"),
         }
         groups |= {key: accuracy.trashnet(self.folder / "trashnet", key) for key in ("F2", "F3")}
-        groups |= {"G3": accuracy.on_a_card(self.cifar)}
         for key, found in (row for name in filter(self.wanted, groups) for row in groups[name]):
             scores, units = found.accuracies, found.seconds / self.unit
-            shown = f"**{mean(scores):.1%}** ({100 * min(scores):.1f}–{100 * max(scores):.1f})"
             met = mean(scores) >= (found.required or 0) and units <= (found.most_units or units)
             met &= found.megabytes < accuracy.MOST_MEGABYTES
             costs = duration(found.seconds), f"{units:.1f}", f"{found.megabytes:,.0f} MB"
-            self.publish(key, found.work, shown, *costs, met=met)
+            self.publish(key, found.work, found.shown, *costs, met=met)
+        if self.wanted("G3"):
+            found = accuracy.on_a_card(self.cifar)
+            met = (
+                mean(found.accuracies) >= found.required and found.seconds <= accuracy.CARD_SECONDS
+            )
+            self.publish("G3", found.work, found.shown, duration(found.seconds), met=met)
 
     def precision(self) -> None:
         for key in filter(self.wanted, precision.CASES):
@@ -202,7 +218,9 @@ class Bench:
         """One float32 PyTorch run of T1."""
         peer = speed.t1(self.data).peers["PyTorch float32"]
         peer.trial()
-        return median(timed(peer)[1] for _ in range(3))
+        seconds = median(timed(peer)[1] for _ in range(3))
+        self.publish("Unit", f"{duration(seconds)}, for one float32 PyTorch run of T1")
+        return seconds
 
 
 @contextmanager

@@ -5,8 +5,6 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
-import faiss  # noqa: F401  (loads its BLAS)
-import scipy.linalg  # noqa: F401  (the same)
 import torch
 from threadpoolctl import threadpool_info
 
@@ -44,6 +42,9 @@ def describe_machine(write: bool, card: bool) -> None:
 
 def blas_kernels() -> list[str]:
     """Each BLAS, named for the wheel that holds it. PyTorch's is linked in, and tells no kernel."""
+    import faiss  # noqa: F401  (loads its BLAS)
+    import scipy.linalg  # noqa: F401  (the same)
+
     found = sorted(
         f"{Path(blas['filepath']).parent.stem}: {blas['internal_api']} {blas['version']}, "
         f"{blas.get('architecture')}"
