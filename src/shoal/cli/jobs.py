@@ -14,7 +14,7 @@ from shoal.cli.terminal import say
 from shoal.compute.devices import check_device, check_room
 from shoal.compute.limits import limit_threads
 from shoal.data.dataset import Dataset
-from shoal.data.load import check_exists, load_with, read_with_origin
+from shoal.data.load import load_with, read_with_origin
 from shoal.data.readers.options import Options
 from shoal.data.release_splits import ReleaseSplitter
 from shoal.data.splits import Splitter
@@ -37,6 +37,7 @@ from shoal.workflows.embedding import Embedded, are_real_photos
 from shoal.workflows.folder import RunFolder
 from shoal.workflows.next_steps import Command
 from shoal.workflows.parts import Search
+from shoal.workflows.probe_sources import sources
 from shoal.workflows.problem import Problem
 from shoal.workflows.provenance import provenance
 from shoal.workflows.recipes import Recipe, ladder, ladder_on_embeddings
@@ -132,17 +133,19 @@ def tune(
 
 
 def probe(readings: Sequence[Reading], shots: str | None, draws: int, common: Common) -> None:
-    protocol = probing.Protocol(probing.parse_shots(shots), draws, common.seed, common.device)
-    for reading in readings:  # now, and not after the hours that earlier files may take
-        check_exists(reading.data)
+    names = [reading.data for reading in readings]
+    protocol = probing.Protocol(
+        probing.parse_shots(shots, names), draws, common.seed, common.device
+    )
+    _check_device(common)
     lines: list[probing.Probed] = []
     origins = []
     test_labels: dict[str, list[str]] = {}
     try:
         with limit_threads(common.threads), progress_bars() as tasks:
-            for reading in dict.fromkeys(readings):
-                data = _load(reading, common, tasks, probing.SplitterByPlace)[0]
-                data = replace(data, name=reading.data)
+            options = as_asked(Options(), readings[0], tasks)
+            for source in sources(names, options):
+                data = source.load(options, probing.SplitterByPlace(common.seed))
                 _describe(data)
                 test_labels[data.name] = data.classes[data.y_test].astype(str).tolist()
                 for remark in probing.remarks(data, protocol):
@@ -216,8 +219,7 @@ def _load(
     default_size: int = Options.default_size,
 ) -> tuple[Dataset, Problem]:
     """Without a `splitter`, the data keeps only the splits that it came with."""
-    check_device(common.device)
-    check_room("", 0, common.device)  # finds a missing card before any data is read
+    _check_device(common)
     options = as_asked(Options(default_size=default_size), reading, tasks)
     if splitter is None:
         data = read_with_origin(reading.data, options)
@@ -225,6 +227,11 @@ def _load(
         data = load_with(reading.data, options, splitter(common.seed), needs_test)
     problem = Problem.of(data, seed=common.seed)
     return data, replace(problem, device=common.device, pretrained=_backbone(reading, common))
+
+
+def _check_device(common: Common) -> None:
+    check_device(common.device)
+    check_room("", 0, common.device)  # finds a missing card before any data is read
 
 
 def _backbone(reading: Reading, common: Common) -> Pretrained:

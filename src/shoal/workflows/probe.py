@@ -1,7 +1,9 @@
 """Judging embeddings by kNN and a linear probe, on all their labels or on a few of each class."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -92,7 +94,12 @@ class Probed:
         }
 
 
-def parse_shots(text: str | None) -> list[int]:
+def parse_shots(text: str | None, files: Sequence[str] = ()) -> list[int]:
+    """The shell hands the 5 of `--shots 1 5` over as one of the `files`."""
+    strays = [file for file in files if re.fullmatch("[0-9,]+", file) and not Path(file).exists()]
+    if text is not None and strays:
+        joined = ",".join(re.findall("[0-9]+", " ".join([text, *strays])))
+        raise ValueError(f"--shots takes its numbers without spaces; write --shots {joined}")
     words = [] if text is None else [word.strip() for word in text.split(",")]
     if not all(word.isdecimal() and int(word) > 0 for word in words):
         raise ValueError(f"--shots {text}: give numbers of rows for each class, such as 1,5,10")

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -47,19 +47,29 @@ def inputs_among(names: Sequence[str]) -> list[str]:
     return _with_role(names, "X")
 
 
-def read_arrays(name: str, files: Sequence[tuple[Path, str | None]], options: Options) -> Dataset:
-    """From each file, and the split that it holds if its arrays' names do not say."""
+def read_arrays(
+    name: str,
+    files: Sequence[tuple[Path, str | None]],
+    options: Options,
+    roles: Mapping[Path, str] | None = None,
+) -> Dataset:
+    """From each file, and the split that it holds if its arrays' names do not say.
+
+    `roles` has "X" or "y" for files of one array that are known to be inputs or labels.
+    """
     with ExitStack() as stack:
-        pieces = defaultdict(list)
+        pieces, known = defaultdict(list), defaultdict(list)
         for path, part in files:
             for key, read in stack.enter_context(open_arrays(path)).items():
                 full_name = key if part is None or part_named(key) else f"{part}/{key}"
                 pieces[full_name].append((path, read))
+                if roles and path in roles:
+                    known[roles[path]].append(full_name)
         arrays = {key: _from_shards(key, shards) for key, shards in pieces.items()}
         options.check_ignored(list(arrays))
         ignored = options.ignored_in(list(arrays))
         kept = {key: read for i, (key, read) in enumerate(arrays.items()) if i not in ignored}
-        return _dataset(name, kept, list(arrays), options)
+        return _dataset(name, kept, list(arrays), known, options)
 
 
 def _from_shards(
@@ -84,11 +94,20 @@ def _from_shards(
     return concatenated
 
 
-def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) -> Dataset:
+def _dataset(
+    name: str,
+    arrays: Arrays,
+    all_names: list[str],
+    known: Mapping[str, list[str]],
+    options: Options,
+) -> Dataset:
     names = list(arrays)
-    wanted = options.label or next(iter(_same_kind(names, options.trained_label)), None)
-    label_names = _chosen(names, wanted, "--label") if wanted else _with_role(names, "y")
-    inputs = _by_part(name, [n for n in inputs_among(names) if n not in label_names], "--ignore")
+    wanted = options.label or next(iter(same_kind(names, options.trained_label)), None)
+    label_names = known.get("y") or (
+        _chosen(names, wanted, "--label") if wanted else _with_role(names, "y")
+    )
+    input_names = known.get("X") or [n for n in inputs_among(names) if n not in label_names]
+    inputs = _by_part(name, input_names, "--ignore")
     labels = _by_part(name, label_names, "--label")
     if "train" not in inputs and len(inputs) == 1:  # a file that holds only its test split, say
         (only,) = inputs
@@ -116,7 +135,7 @@ def _dataset(name: str, arrays: Arrays, all_names: list[str], options: Options) 
             data, said[0] = data.with_class_names(classes), f"{said[0][:-1]}, named by {key}."
             used.add(key)
     if options.group is not None:
-        if not (groups := _by_part(name, _same_kind(names, options.group), "--group")).get("train"):
+        if not (groups := _by_part(name, same_kind(names, options.group), "--group")).get("train"):
             raise ValueError(f"{name} has no array {options.group}, only {listing(names, 10)}")
         data = data.with_groups(arrays[groups["train"]]().reshape(-1))
         used.update(groups.values())
@@ -141,7 +160,7 @@ def _with_role(names: Sequence[str], role: str) -> list[str]:
     return plain or [name for name in names if role_of(name, loosely=True) == role]
 
 
-def _same_kind(names: Sequence[str], wanted: str | None) -> list[str]:
+def same_kind(names: Sequence[str], wanted: str | None) -> list[str]:
     """Both fine and fine_train stand for fine_train and fine_test."""
 
     def kind(name: str) -> list[str]:
@@ -152,7 +171,7 @@ def _same_kind(names: Sequence[str], wanted: str | None) -> list[str]:
 
 
 def _chosen(names: Sequence[str], wanted: str, option: str) -> list[str]:
-    if not (found := _same_kind(names, wanted)):
+    if not (found := same_kind(names, wanted)):
         check_choice(option, wanted, names)
     return found
 

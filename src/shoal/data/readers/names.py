@@ -77,7 +77,16 @@ def natural(text: str) -> list[Any]:
 
 def words(name: str) -> list[str]:
     """Each of trainLabels, train_labels and trainlabels is ["train", "labels"]."""
-    return WORDS.findall(GLUED.sub(r"\1 ", HUMPS.sub(" ", name).lower()))
+    return WORDS.findall(_spaced(name))
+
+
+def words_and_numbers(name: str) -> list[str]:
+    """In any alphabet, so that they tell names apart: resnet50 is ["resnet", "50"]."""
+    return re.findall(r"[^\W\d_]+|\d+", _spaced(name))
+
+
+def _spaced(name: str) -> str:
+    return GLUED.sub(r"\1 ", HUMPS.sub(" ", name).lower())
 
 
 def part_named(name: str) -> str | None:
