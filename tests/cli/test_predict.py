@@ -90,7 +90,9 @@ def test_evaluate_matches_classes_by_name_and_names_the_mistakes(shoal, trained)
     assert "red/odd.png" in Path("scores/report.html").read_text("utf-8")
     assert "red/odd.png" in shoal("evaluate", "run", "new")[1]
     write_photos(Path("new"), ["purple"])
-    assert "the model lacks: purple" in shoal("evaluate", "run", "new")[2]
+    Path("new/red").rename("new/RED")
+    said = "the model lacks: RED (did you mean red?), purple; its own are blue, green, red"
+    assert said in shoal("evaluate", "run", "new")[2]
 
 
 def test_tables_are_read_by_column_name_and_margins_are_called_margins(shoal):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,11 @@ def evaluate(predictor: Predictor, source: str, options: Options) -> Evaluation:
     part = next(part for part in ("test", "val", "train") if part in data.rows)
     rows, notes = _not_trained_on(predictor, data.rows[part])
     if unknown := rows.classes[_unknown_classes(predictor, rows)].tolist():
-        raise ValueError(f"{data.name} has classes that the model lacks: {listing(unknown, 20)}")
+        raise ValueError(
+            f"{data.name} has classes that the model lacks: "
+            f"{_with_near_matches(unknown, predictor)}; "
+            f"its own are {listing(predictor.classes.tolist(), 20)}"
+        )
     if len(data.rows) > 1:
         notes.insert(0, f"Scoring the {part} split.")
     scored = replace(data, rows={"train": rows}, notes=(*data.notes, *notes))
@@ -112,6 +117,16 @@ def _not_trained_on(predictor: Predictor, rows: Rows) -> tuple[Rows, list[str]]:
     if predictor.seen.places is not None and not seen.any():
         notes.append("Such rows are often equal by chance, so none is taken for a training row.")
     return rows, notes
+
+
+def _with_near_matches(unknown: list[object], predictor: Predictor, most: int = 20) -> str:
+    """Numbers get none, since 12 is no misspelling of 1."""
+    known = {name.casefold(): name for name in predictor.classes.tolist() if isinstance(name, str)}
+    shown = list(map(str, unknown))
+    for i, name in enumerate(shown[:most]):
+        if near := get_close_matches(name.casefold(), known, n=1, cutoff=0.8):
+            shown[i] = f"{name} (did you mean {known[near[0]]}?)"
+    return listing(shown, most)
 
 
 def _unknown_classes(predictor: Predictor, rows: Rows) -> np.ndarray:
