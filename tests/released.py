@@ -1,4 +1,4 @@
-"""What the files in `fixtures/release-0.1.0` were made from. None of it may change.
+"""What the files in `fixtures/release-*` were made from. None of it may change.
 
 The data is plain arithmetic, so that no library's random numbers can alter it.
 """
@@ -24,6 +24,13 @@ NAMES = np.array(["red", "green", "blue"])[LABELS]
 NOISE = np.arange(60 * 108).reshape(60, 6, 6, 3) ** 2 % 97
 IMAGES = (NOISE + 50 * np.eye(3)[LABELS, None, None]).astype(np.uint8)
 VECTORS = NOISE.reshape(60, -1)[:, :5] / 32 + np.eye(3, 5)[LABELS]
+PHOTOS = (
+    (np.arange(60 * 108).reshape(60, 6, 6, 3) ** 2 % 193).astype(np.uint8).repeat(3, 1).repeat(3, 2)
+)
+EMBEDDINGS = (
+    np.sin(np.outer(np.arange(1, 61), np.arange(1, 257)))
+    + np.cos(np.outer(LABELS + 1, np.arange(256)))
+).astype(np.float32)
 FRAME = pd.DataFrame(VECTORS, columns=list("abcde"))
 TUNE = "tune", "table.csv", "--label", "kind", "--grid", "hidden=2,4", "--grid", "epochs=20"
 
@@ -50,6 +57,16 @@ def models():
     }
 
 
+def models_since_0_2():
+    """The same, for what format version 2 added."""
+    shared = NetClassifier((4, 3), windows=(1, 2), batch_norm=True, epochs=20)
+    weighted = KNNClassifier(class_weight={"red": 3}, scaling="standard")
+    return {
+        "shared": (Model(shared, features=Patches(4, size=3, cells=3)), IMAGES, NAMES),
+        "knn-weighted": (weighted, FRAME, NAMES),
+    }
+
+
 def sweeps():
     """By the name of its log, which stops half-way: a sweep and its data."""
     net = NetClassifier(epochs=45)
@@ -68,7 +85,7 @@ def write_table(path):
     FRAME.assign(kind=NAMES).to_csv(path, index=False)
 
 
-def write_folder(root):
-    for number, (image, name) in enumerate(zip(IMAGES, NAMES, strict=True)):
+def write_folder(root, images=IMAGES):
+    for number, (image, name) in enumerate(zip(images, NAMES, strict=True)):
         (root / name).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(root / name / f"{number}.png")

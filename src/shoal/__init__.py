@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from shoal.workflows.audit.findings import Audit as Audit
     from shoal.workflows.audit.job import audit as audit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Importing scikit-learn takes a second, so each name is imported when it is first used.
 _HOMES = {
