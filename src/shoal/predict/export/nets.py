@@ -7,6 +7,7 @@ from shoal.nn.network_layers import (
     Activation,
     Affine,
     BatchNorm,
+    ClassScores,
     LayerNorm,
     Params,
     RegionMean,
@@ -67,6 +68,7 @@ def _gelu(graph: Graph, x: str) -> str:
 
 LAYERS: dict[type, Writer] = {
     Affine: _affine,
+    ClassScores: _affine,
     SharedAffine: _shared_affine,
     RegionMean: _region_mean,
     BatchNorm: _batch_norm,
