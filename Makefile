@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint bench
@@ -19,8 +20,8 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
-		echo "shoal needs Python 3.11 or later, which $(PYTHON) is not. Name one: make PYTHON=python3.13" >&2; \
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { \
+		echo "shoal needs Python 3.14, which $(PYTHON) is not. Name one: make PYTHON=/path/to/python" >&2; \
 		exit 1; }
 	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 

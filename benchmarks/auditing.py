@@ -45,7 +45,7 @@ def planted(X: np.ndarray, y: np.ndarray, similar: bool, seed: int) -> np.ndarra
 def _probabilities(X: np.ndarray, y: np.ndarray, tuned: bool = False) -> np.ndarray:
     model = LogisticRegression(max_iter=1000)
     if tuned:
-        grid, scoring = {"C": [1e-4, 1e-3, 1e-2, 1e-1]}, "neg_log_loss"
+        grid, scoring = {"alpha": [1e4, 1e3, 1e2, 1e1]}, "neg_log_loss"
         search = GridSearchCV(
             model, grid, scoring=scoring, cv=3, refit=False, n_jobs=thread_count()
         )

@@ -24,7 +24,7 @@ from benchmarks.wide import Labelled, clusters
 from shoal import LinearClassifier, Sweep, load_data
 from shoal.cli import main
 
-CS = np.logspace(0, -5, 11)  # the slowest first, so that the peer's cores end together
+ALPHAS = np.logspace(0, 5, 11)  # the slowest first, so that the peer's cores end together
 MOST_EXCESS = 1e-3  # of an objective
 
 Weights = tuple[np.ndarray, np.ndarray]  # (D, C) and (C,)
@@ -43,20 +43,20 @@ class Recorded(LinearClassifier):
         return trials
 
 
-def logistic(X: np.ndarray, y: np.ndarray, C: float) -> LogisticRegression:
+def logistic(X: np.ndarray, y: np.ndarray, alpha: float) -> LogisticRegression:
     with warnings.catch_warnings(action="ignore"):
-        return LogisticRegression(C=C, max_iter=1000).fit(X, y)
+        return LogisticRegression(alpha=alpha, max_iter=1000).fit(X, y)
 
 
 def path(work: str, X: np.ndarray, y: np.ndarray) -> Contest:
-    X, regs = X - X.mean(axis=0), (1 / CS / len(X)).tolist()
+    X, regs = X - X.mean(axis=0), (ALPHAS / len(X)).tolist()
 
     def ours() -> list[Weights]:
         Sweep(Recorded(scaling="none"), {"reg": regs}).fit(X, y, X[:1000], y[:1000])
         return [Recorded.weights.pop(reg) for reg in regs]
 
     def theirs() -> list[Weights]:
-        fits = Parallel(-1, batch_size=1)(delayed(logistic)(X, y, C) for C in CS)
+        fits = Parallel(-1, batch_size=1)(delayed(logistic)(X, y, alpha) for alpha in ALPHAS)
         return [(fit.coef_.T, fit.intercept_) for fit in fits]
 
     def objective(weights: Weights, reg: float) -> float:
@@ -66,7 +66,7 @@ def path(work: str, X: np.ndarray, y: np.ndarray) -> Contest:
         return losses.mean() + reg / 2 * np.sum(w**2)
 
     def check(*both: list[Weights]) -> str:
-        mine, peers = (np.array(list(map(objective, side, regs))) for side in both)
+        mine, peers = (np.array(list(map(objective, side, regs, strict=True))) for side in both)
         excess = mine / peers - 1
         assert excess.max() <= MOST_EXCESS, excess
         return f"objectives {excess.min():+z.3%} to {excess.max():+z.3%} from the peer's"
@@ -131,7 +131,7 @@ def few_rows(folder: Path) -> Iterator[Accuracies]:
                 file = Path(scratch, "few.npz")
                 np.savez(file, x_train=X[rows], y_train=y[rows], x_test=queries, y_test=truth)
                 ours.append(saved_accuracy(file, seed))
-            fits = Parallel(-1)(delayed(logistic)(X[rows], y[rows], C) for C in CS)
+            fits = Parallel(-1)(delayed(logistic)(X[rows], y[rows], alpha) for alpha in ALPHAS)
             theirs.append([fit.score(queries, truth) for fit in fits])
         yield Accuracies(f"{count} rows a class", np.mean(ours), np.mean(theirs, axis=0).max(), 0.7)
 

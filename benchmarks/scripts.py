@@ -142,6 +142,6 @@ def probe(path: str) -> None:
     mean, deviation = X.mean(axis=0), X.std()
     X, X_test = (X - mean) / deviation, (X_test - mean) / deviation
     model, scores = LogisticRegression(warm_start=True), {}
-    for C in (0.003, 0.01, 0.03):
-        scores[C] = model.set_params(C=C).fit(X[train], y[train]).score(X[val], y[val])
-    print(model.set_params(C=max(scores, key=scores.get)).fit(X, y).score(X_test, y_test))
+    for alpha in (300, 100, 30):
+        scores[alpha] = model.set_params(alpha=alpha).fit(X[train], y[train]).score(X[val], y[val])
+    print(model.set_params(alpha=max(scores, key=scores.get)).fit(X, y).score(X_test, y_test))

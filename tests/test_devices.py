@@ -138,8 +138,6 @@ def test_neighbours_stay_exact_when_a_caller_lowers_float32s_precision(device, t
 def test_neighbours_stay_exact_when_a_caller_lowers_one_backends_precision(
     device, torch, backend, precision
 ):
-    if not hasattr(torch.backends, "fp32_precision"):
-        pytest.skip("needs PyTorch 2.9")
     matmul = getattr(torch.backends, backend).matmul
     before, matmul.fp32_precision = matmul.fp32_precision, precision
     try:

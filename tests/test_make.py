@@ -9,7 +9,7 @@ import pytest
 
 @pytest.mark.skipif(os.name == "nt" or not shutil.which("make"), reason="needs make")
 def test_an_old_python_is_refused_before_a_venv_is_made(tmp_path):
-    for name in ("Makefile", "pyproject.toml"):
+    for name in ("Makefile", "pyproject.toml", ".python-version"):
         shutil.copy(Path(__file__).parents[1] / name, tmp_path)
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 9, 6)")
     done = subprocess.run(
@@ -19,5 +19,5 @@ def test_an_old_python_is_refused_before_a_venv_is_made(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert (done.returncode, "needs Python 3.11 or later" in done.stderr) == (2, True)
+    assert (done.returncode, "needs Python 3.14" in done.stderr) == (2, True)
     assert not (tmp_path / ".venv").exists()

@@ -2,10 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeAlias
 
-Progress: TypeAlias = Callable[[float], None]  # called with the share that is done, 0 to 1
-Tasks: TypeAlias = Callable[[str], Progress]  # starts a task with a name
+type Progress = Callable[[float], None]  # called with the share that is done, 0 to 1
+type Tasks = Callable[[str], Progress]  # starts a task with a name
 
 
 def silent(share: float) -> None:

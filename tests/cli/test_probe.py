@@ -47,7 +47,7 @@ def test_the_figures_are_those_of_the_stated_protocol_on_all_the_rows(shoal, row
 
     X, y, queries, truth = arrays.values()
     X, queries = ((a - X.mean(axis=0)) / X.var(axis=0).mean() ** 0.5 for a in (X, queries))
-    peer = LogisticRegression(C=1 / softmax["params"]["reg"] / rows).fit(X, y)
+    peer = LogisticRegression(alpha=softmax["params"]["reg"] * rows).fit(X, y)
     expected = {
         "accuracy": peer.score(queries, truth),
         "balanced_accuracy": balanced_accuracy_score(truth, peer.predict(queries)),

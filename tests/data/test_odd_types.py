@@ -144,6 +144,7 @@ def test_an_audits_source_that_is_no_path_is_missing(source):
         read("rows.csv")
 
 
+@pytest.mark.filterwarnings("ignore:Validating sparse tensor")  # PyTorch's own
 def test_tensors_that_numpy_cannot_hold_are_named(torch):
     dense = torch.tensor(X)
     for inputs in dense.to_sparse(), dense.to(torch.float8_e4m3fn), list(dense.split(5)):

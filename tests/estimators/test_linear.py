@@ -31,7 +31,7 @@ def objective(model, X, y, reg, weights=None):
 
 def optimum(X, y, reg, weights=None):
     total = len(y) if weights is None else weights.sum()
-    theirs = LogisticRegression(C=1 / (reg * total), solver="newton-cg", tol=1e-9, max_iter=500)
+    theirs = LogisticRegression(alpha=reg * total, solver="newton-cg", tol=1e-9, max_iter=500)
     return objective(theirs.fit(X.astype(float), y, weights), X, y, reg, weights)
 
 

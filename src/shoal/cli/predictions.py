@@ -92,7 +92,7 @@ def _print_json(batches: Iterable[Predictions], classes: np.ndarray, kind: str, 
     for batch in batches:
         counts = batch.listed.sum(axis=1)
         columns = classes[batch.classes], batch.scores, counts, batch.unknown, batch.rejected
-        items = map(item, batch.inputs, *(column.tolist() for column in columns))
+        items = map(item, batch.inputs, *(column.tolist() for column in columns), strict=True)
         sys.stdout.write(separator + ",".join(items))
         separator = ","
     sys.stdout.write("\n]\n")

@@ -3,11 +3,11 @@
 The maths is written against the Array API and these.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
+type Array = Any  # a NumPy array or a PyTorch tensor
 
 
 def namespace(x: Array) -> Any:

@@ -10,13 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from shoal.compute.blocks import blocks, ceil_divide
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.threads import in_executor, one_thread, thread_count
-
-Result = TypeVar("Result")
 
 # The least work that repays waking a thread: multiplications in a product, values in a loop.
 THREAD_PRODUCTS, THREAD_VALUES = 2**23, 2**17
@@ -101,12 +99,14 @@ def thread_pool() -> Iterator[None]:
                 idle.give(len(workers))
 
 
-def divide_elements(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
+def divide_elements[Result](
+    function: Callable[[slice], Result], length: int, most: int
+) -> list[Result]:
     """`divide` for work on each element alone, which need not be cut unless a thread is waiting."""
     return divide(function, length, most if getattr(_pool, "workers", []) else 1)
 
 
-def divide(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
+def divide[Result](function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
     """Call `function` on at most `most` parts of range(length), on the `thread_pool` if any."""
     pieces = getattr(_pool, "pieces", 1)
     count = min(pieces, most, length)

@@ -43,7 +43,7 @@ class Graph:
         """Of one axis, as an int64 tensor (1,)."""
         return self.op("Shape", x, start=axis, end=axis + 1)
 
-    def for_each_row(self, x: str, function: Callable[["Graph", str], str]) -> str:
+    def for_each_row(self, x: str, function: Callable[[Graph, str], str]) -> str:
         """Stack what `function` adds to a graph for one float32 row."""
         body, row = Graph(next(self._names)), next(self._names)
         result = function(body, row)

@@ -15,7 +15,7 @@ def seed_from(random_state: Any) -> int:
     return int.from_bytes(source.bytes(4), "little")
 
 
-def generator(seed: int, purpose: str, step: int = 0) -> "np.random.Generator":
+def generator(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
     """Random numbers that depend on these three alone, so that training can resume anywhere."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), step])
 
@@ -25,7 +25,7 @@ def sample(count: int, most: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
 
 
-def turns_by_class(labels: np.ndarray, rng: "np.random.Generator") -> tuple[np.ndarray, np.ndarray]:
+def turns_by_class(labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The rows in a random order and, for each of those, how many of its class come before it."""
     shuffled = rng.permutation(len(labels))
     by_class = np.argsort(labels[shuffled], kind="stable")

@@ -1,7 +1,6 @@
 """The directions of largest variance, by subspace iteration."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from shoal.compute.threads import sum_threads
 
 PIECES, LEAST_ROWS = 16, 256  # of a sample, for the threads
 
-Part = TypeVar("Part")
-
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
     """An orthonormal basis whose first j columns span the first j given, for each j."""
@@ -25,7 +22,9 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
         return qr(columns, mode="economic", check_finite=False)[0]
 
 
-def iterate(read: Callable[[Part], Array], parts: Sequence[Part], axes: np.ndarray) -> np.ndarray:
+def iterate[Part](
+    read: Callable[[Part], Array], parts: Sequence[Part], axes: np.ndarray
+) -> np.ndarray:
     """One step toward the leading axes: orthonormalise XᵀX · axes.  (D, r) -> (D, r)
 
     X is the centred rows that `read` returns for the parts, which may be `ScaledBytes`.

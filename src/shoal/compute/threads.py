@@ -11,14 +11,10 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from shoal.compute.limits import allowed_threads, single_threaded_blas
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class AbandonedError(Exception):
@@ -58,7 +54,7 @@ def stop_if_abandoned() -> None:
         raise AbandonedError
 
 
-def map_threads(
+def map_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
 ) -> list[Result]:
     """[function(item) for item in items], on up to `most` threads with single-threaded BLAS."""
@@ -87,7 +83,7 @@ def kept_threads() -> Iterator[None]:
         yield
 
 
-def sum_threads(
+def sum_threads[Item](
     function: Callable[[Item], np.ndarray],
     items: Sequence[Item],
     total: np.ndarray,
@@ -111,7 +107,7 @@ def sum_threads(
     return total
 
 
-def _map_on(
+def _map_on[Item, Result](
     pool: ThreadPoolExecutor,
     function: Callable[[Item], Result],
     items: Sequence[Item],

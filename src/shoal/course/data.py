@@ -121,7 +121,7 @@ def pca(X: ArrayLike, n_components: int = 2) -> tuple[np.ndarray, np.ndarray, np
     return fitted.fit_transform(X), fitted.components_.T, fitted.mean_
 
 
-def course_features(shape: tuple[int, ...]) -> tuple["HOG", "ColorHistogram"]:
+def course_features(shape: tuple[int, ...]) -> tuple[HOG, ColorHistogram]:
     """HOG with 9 orientations in cells of 8 x 8 pixels (or 4 to a side), and a hue histogram."""
     from shoal.estimators import HOG, ColorHistogram
 

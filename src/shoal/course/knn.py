@@ -67,7 +67,7 @@ class KNearestNeighbor:
         distances = np.take_along_axis(np.asarray(dists, float), nearest, axis=1)
         return classes[vote(distances, labels[nearest], len(classes), "uniform", 1).argmax(axis=1)]
 
-    def to_model(self, k: int = 1) -> "Model":
+    def to_model(self, k: int = 1) -> Model:
         """The classifier as `save_model` stores it."""
         from shoal.estimators import KNNClassifier, Model
 

@@ -95,7 +95,7 @@ class _Linear(Saveable):
     def predict(self, X: ArrayLike) -> np.ndarray:
         return product(as_matrix(X), self._weights).argmax(axis=1)
 
-    def to_model(self) -> "Model":
+    def to_model(self) -> Model:
         """The classifier as `save_model` stores it. It takes the same input, ones included."""
         from shoal.estimators import LinearClassifier
 

@@ -99,7 +99,7 @@ class FullyConnectedNet(Saveable):
         dropout = np.full((1, 1, 1), self.dropout, dtype) if self.dropout else None
         return Network(params, dropout=dropout, seed=seed, penalize_bias=self.penalize_bias)
 
-    def to_model(self) -> "Model":
+    def to_model(self) -> Model:
         """The net as `save_model` stores it. It takes the same input: subtract the same mean."""
         from shoal.estimators import NetClassifier
 

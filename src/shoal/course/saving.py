@@ -45,7 +45,7 @@ class Saveable(ABC):
         return True
 
     @abstractmethod
-    def to_model(self) -> "Model": ...
+    def to_model(self) -> Model: ...
 
     @abstractmethod
     def _take_params(self, params: Params) -> bool:

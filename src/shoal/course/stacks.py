@@ -87,7 +87,7 @@ def reader(X: np.ndarray) -> Reader:
     return lambda draw: (X[draw["rows"]], draw["y"])
 
 
-def as_model(classifier: "GradientClassifier", params: Params) -> "Model":
+def as_model(classifier: GradientClassifier, params: Params) -> Model:
     """A model that applies `params` to its input as it is, and predicts class indices."""
     from shoal.estimators import Model
 

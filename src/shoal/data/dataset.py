@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from shoal.data.labels import distinct_names, numbered, text_array
 from shoal.data.origin import Origin
 from shoal.data.rows import Rows
 from shoal.inputs.spec import InputSpec
-from shoal.lazy import lazy
 
 MAX_BYTES = 2**35  # of one array that a file may ask for
 PARTS = ("train", "val", "test")
@@ -95,15 +95,15 @@ class Dataset:
     def classes(self) -> np.ndarray:
         return self.rows["train"].classes
 
-    @lazy
+    @cached_property
     def X_train(self) -> np.ndarray:
         return self.rows["train"].inputs()
 
-    @lazy
+    @cached_property
     def X_val(self) -> Any:
         return self.rows["val"].inputs() if "val" in self.rows else None
 
-    @lazy
+    @cached_property
     def X_test(self) -> Any:
         return self.rows["test"].inputs() if "test" in self.rows else None
 
@@ -119,7 +119,7 @@ class Dataset:
     def y_test(self) -> Any:
         return self.rows["test"].labels if "test" in self.rows else None
 
-    @lazy
+    @cached_property
     def sources(self) -> dict[str, Sequence[str]]:
         """Each part's file names or ids; after shoal's split of an array, its places there."""
         named = {p: r for p, r in self.rows.items() if r.ids or len(r) < len(r.source)}

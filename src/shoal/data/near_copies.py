@@ -91,9 +91,7 @@ def _sketches(thumbs: np.ndarray) -> np.ndarray:
     return np.vstack(map_threads(lambda part: units(thumbs[part]) @ axes, parts))
 
 
-def _leaves(
-    points: np.ndarray, rows: np.ndarray, rng: "np.random.Generator"
-) -> Iterator[np.ndarray]:
+def _leaves(points: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Halve the rows along the line through two of them, again and again."""
     if len(rows) <= LEAF_ROWS:
         yield rows

@@ -20,7 +20,7 @@ class Origin:
     positions: np.ndarray  # in the source, of the rows of all the parts in turn
 
     @classmethod
-    def of(cls, source: str, options: Options, parts: Mapping[str, Rows]) -> "Origin":
+    def of(cls, source: str, options: Options, parts: Mapping[str, Rows]) -> Origin:
         """For the `parts` as a reader gave them."""
         each, digests = list(parts.values()), {}
         if not are_files(each[0]):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from shoal.data.digests import value_digests
 from shoal.inputs.arrays import as_matrix, working_type
 from shoal.inputs.photos import Photos
 from shoal.inputs.spec import InputSpec, sample_of
-from shoal.lazy import lazy
 
 Which = slice | np.ndarray
 
@@ -182,7 +182,7 @@ class Rows:
         """With those kept, for it and for its subsets."""
         return replace(self, digests=self.hashes())
 
-    @lazy
+    @cached_property
     def _start(self) -> int | None:
         """Where the rows begin in the source, if they follow one another there."""
         index = self.index

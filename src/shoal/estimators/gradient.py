@@ -240,7 +240,7 @@ def _one_or_many(value: Any) -> tuple[Any, ...]:
 
 
 def _usual_penalty(shape: Shape, scaling: str) -> float:
-    """That of scikit-learn's C = 1, or more for many features, if their scale is known.
+    """That of scikit-learn's alpha = 1, or more for many features, if their scale is known.
 
     A weak penalty overfits most, and takes the most passes, with about as many features as rows.
     """

@@ -178,5 +178,5 @@ def _sparse_verdicts(
     own = np.where(np.vstack(labels) == val.labels[:, None], np.vstack(columns), -1).max(axis=1)
 
     for knn in models:
-        shares = map(knn.votes, found, columns)
+        shares = map(knn.votes, found, columns, strict=True)
         yield Verdicts.of(shares, val, knn.score_kind, scoring, own)

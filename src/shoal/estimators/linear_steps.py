@@ -33,7 +33,7 @@ class Spread:
     @classmethod
     def of(
         cls, scaler: Scaler, X: np.ndarray, rows: np.ndarray, class_means: np.ndarray | None
-    ) -> "Spread":
+    ) -> Spread:
         width = X.shape[1]
         if width > ALL_AXES_UP_TO:
             rows = rows[:: len(rows) * width // 2**23 + 1]

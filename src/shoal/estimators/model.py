@@ -52,7 +52,7 @@ class Model(PredictingEstimator):
         self.crop = crop
 
     @classmethod
-    def around(cls, estimator: "Classifier | Model") -> "Model":
+    def around(cls, estimator: Classifier | Model) -> Model:
         """A bare classifier as a model with no other steps, fitted if it is."""
         if isinstance(estimator, Model):
             return estimator

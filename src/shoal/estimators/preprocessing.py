@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,6 @@ from shoal.features.coding import CodedFeatures
 from shoal.features.pca import FittedPCA, check_components
 from shoal.features.scaling import ByteProjection, Scaler, usual_scaling
 from shoal.inputs.spec import InputSpec
-from shoal.lazy import lazy
 from shoal.nn.cells import Grid
 from shoal.predict.steps import Step, transform
 
@@ -90,7 +90,7 @@ class Preprocessed:
             self._scalers[scaling, cells] = Scaler.fit(train.source, rows, kind, weights, cells)
         return self._scalers[scaling, cells]
 
-    @lazy
+    @cached_property
     def _scalers(self) -> dict[tuple[str, int], Scaler]:
         return {}
 

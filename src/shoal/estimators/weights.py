@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from shoal.data.rows import Rows
 
-ClassWeight: TypeAlias = str | tuple[tuple[Any, float], ...] | None  # a dict as its pairs
+type ClassWeight = str | tuple[tuple[Any, float], ...] | None  # a dict as its pairs
 
 
 def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:

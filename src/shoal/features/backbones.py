@@ -120,7 +120,7 @@ def _vision_model(name: str, revision: str) -> Any:
     try:
         if "checkpoint_path" in (config.get("model_args") or {}):  # which timm would unpickle
             raise ValueError("its config names other weights, and only safetensors are loaded")
-        # If transformers 5.5 reads the config itself, the config's kernel overrides our choice.
+        # If transformers reads the config itself, the config's kernel overrides our choice.
         parsed = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
         model, info = AutoModel.from_pretrained(
             name,

@@ -29,7 +29,7 @@ def cached_file(name: str, file: str, revision: str | None) -> Path | None:
     """A file of the model `name` in the hub's cache, if it is there. This makes no network call."""
     try:
         found = client().try_to_load_from_cache(name, file, revision=revision)
-    except (ValueError, OSError):  # no name for a model, or another user's cache
+    except ValueError, OSError:  # no name for a model, or another user's cache
         return None
     return Path(found) if isinstance(found, str) else None
 

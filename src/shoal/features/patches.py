@@ -1,6 +1,7 @@
 """Patch features, learnt without labels (after Coates, Lee and Ng, 2011)."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,6 @@ from shoal.compute.int8 import MOST_TERMS, SEVEN_BITS, SMALLEST_STEP, byte_produ
 from shoal.compute.limits import single_threaded_blas
 from shoal.data.rows import Rows
 from shoal.features.base import Descriptor, cell_weights, contrast
-from shoal.lazy import lazy
 
 PATCHES_PER_FILTER = 100  # sampled for learning
 ROUNDS = 8  # of k-means
@@ -84,7 +84,7 @@ class FittedPatches(Descriptor):
         responses = _normalised(image[None], self.contrast, self.size, ys, xs) @ self.filters
         return responses, np.ones_like(responses[:, 0]), np.ones_like(responses[0])
 
-    @lazy
+    @cached_property
     def _codes(self) -> tuple[np.ndarray, np.ndarray]:
         """Each filter in whole steps of its own that sum to 0, so that a patch's mean drops out.
 
@@ -136,7 +136,7 @@ def learn_patches(
     return FittedPatches(size, cells, deviation, np.hstack([filters, filters[flipped]]), device)
 
 
-def _random_patches(images: Rows, size: int, count: int, rng: "np.random.Generator") -> np.ndarray:
+def _random_patches(images: Rows, size: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, size, size, C)"""
     height, width, channels = shape = images.spec.image_shape
     places = (len(images), height - size + 1, width - size + 1)
@@ -169,7 +169,7 @@ def patch_starts(count: int) -> np.ndarray:
 
 
 def _patterns(
-    x: np.ndarray, count: int, flipped: np.ndarray, rng: "np.random.Generator"
+    x: np.ndarray, count: int, flipped: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Spherical k-means in which a pattern also stands for its negative and its mirror image."""
     patterns = rng.standard_normal((count, x.shape[1]), np.float32)

@@ -1,6 +1,7 @@
 """Principal component analysis, with whitening of any strength."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from shoal.data.rows import Rows
 from shoal.features.eigen import exact_axes
 from shoal.features.scaling import ByteProjection, Projection, Scaler, moments
 from shoal.inputs.arrays import float_type
-from shoal.lazy import lazy
 
 SPARE_AXES = 32  # carried along in the iteration, so that the wanted ones settle sooner
 SAMPLE_ROWS = 3000
@@ -77,11 +77,11 @@ class FittedPCA:
     def gains(self) -> np.ndarray:
         return np.where(self.variance > 0, self.variance, 1) ** (-self.whiten / 2)
 
-    @lazy
+    @cached_property
     def _double(self) -> Projection:
         return Projection(_centring(self.mean), self.components.T * self.gains, self.device)
 
-    @lazy
+    @cached_property
     def _single(self) -> Projection:
         matrix = np.empty_like(self.components.T, np.float32)
         np.multiply(self.components.T, self.gains, out=matrix)

@@ -82,7 +82,7 @@ class FittedPretrained(Descriptor):
         products = "float32" if self.runs_alone else "int8"
         return f"{self.revision} {self.size} {self.method} {products}"
 
-    def onnx_model(self) -> "onnx.ModelProto":
+    def onnx_model(self) -> onnx.ModelProto:
         """Standard operators from "images", uint8 (N, size, size, 3), to "embeddings" (N, 384).
 
         Its caller stretches `black` to `white` over a byte, and resizes (Pillow's bicubic).

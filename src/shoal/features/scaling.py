@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from shoal.compute.threads import map_threads
 from shoal.data.rows import Rows
 from shoal.data.units import is_table
 from shoal.inputs.arrays import float_type
-from shoal.lazy import lazy
 
 SCALINGS = ("auto", "global", "standard", "center", "none")
 
@@ -44,7 +44,7 @@ class Scaler:
         scaling: str,
         weights: np.ndarray | None = None,
         cells: int = 1,
-    ) -> "Scaler":
+    ) -> Scaler:
         """Learn from X[rows]. `docs/reference.md` describes each kind of scaling.
 
         If a row is so many `cells` of the same features, all of them are scaled alike.
@@ -85,17 +85,17 @@ class Scaler:
         out = xp.empty((len(rows), X.shape[1]), dtype=dtype or xp.float32, device=X.device)
         return self.apply(X, to_device_of(X, rows), out)
 
-    def on(self, device: str) -> "Scaler":
+    def on(self, device: str) -> Scaler:
         return self if device == "cpu" else Scaler(put(self.mean, device), put(self.scale, device))
 
-    def placed(self, X: np.ndarray, device: str) -> tuple[Array, "Scaler"]:
+    def placed(self, X: np.ndarray, device: str) -> tuple[Array, Scaler]:
         """X on `device`, and what is left to do to it there. float64 is scaled before it goes."""
         if device == "cpu" or float_type(X.dtype) is np.float32:
             return put(X, device), self.on(device)
         nothing = Scaler(np.zeros_like(self.mean), np.ones_like(self.scale))
         return put(self.take(X, np.arange(len(X))), device), nothing.on(device)
 
-    @lazy
+    @cached_property
     def _single(self) -> tuple[Array, Array]:
         xp = namespace(self.mean)
         return xp.astype(self.mean, xp.float32), xp.astype(self.scale, xp.float32)
@@ -128,7 +128,7 @@ class Projection:
             map_threads(fill, row_blocks(len(index), X.shape[1]), None if on_host(data) else 1)
         return out
 
-    def on(self, device: str) -> "Projection":
+    def on(self, device: str) -> Projection:
         """For batches that live on `device`."""
         return Projection(self.scaler.on(device), put(self.matrix, device))
 
@@ -144,7 +144,7 @@ class ByteProjection:
     runs_alone = False
 
     @classmethod
-    def of(cls, mean: np.ndarray, matrix: np.ndarray) -> "ByteProjection":
+    def of(cls, mean: np.ndarray, matrix: np.ndarray) -> ByteProjection:
         codes = np.empty(matrix.T.shape, np.int8)
         steps = encode(np.ascontiguousarray(matrix.T, np.float32), SEVEN_BITS, 0, codes, 0)
         return cls(np.ascontiguousarray(codes.T), steps, np.einsum("kd,d->k", codes, mean))

@@ -10,13 +10,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image
-Size: TypeAlias = tuple[int, int]  # height, width
+type Photo = str | os.PathLike[str] | bytes | Image.Image
+type Size = tuple[int, int]  # height, width
 
 SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .bmp .gif .tif .tiff .ppm .pgm .avif .heic .heif".split()  # noqa: SIM905

@@ -77,7 +77,8 @@ def on_another_scale(sample: np.ndarray, trained: Levels, ceiling: float, many: 
         raw = in_bytes or many or (given.whole and not trained.whole and given.low < given.high)
         moved = given.low >= 0 and raw
     else:  # noise makes a few values negative, and centring makes half of them so
-        share_below = sizes.sum(where=sample < 0, dtype=np.float64) / sizes.sum(dtype=np.float64)
+        below = sizes.sum(where=sample < 0, dtype=np.float64)
+        share_below = float(below / sizes.sum(dtype=np.float64))
         depth = (min(trained.low, 0) - given.low) / reach
         moved = (depth > 0.02 and share_below > 0.4) or (depth > 0.75 and share_below > 0.05)
     return bool(too_large or too_small or moved)

@@ -1,7 +1,7 @@
 """Which bound makes a search quickest."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ from shoal.compute.int8 import MOST_TERMS, bytes_are_faster
 from shoal.compute.limits import single_threaded_blas
 from shoal.compute.randomness import sample
 from shoal.compute.subspace import leading_axes
-from shoal.lazy import lazy
 from shoal.neighbors.axes import AXES, AXES_ROWS, Axes
 from shoal.neighbors.coded import CodedBound
 from shoal.neighbors.euclidean import EuclideanBound
@@ -120,7 +119,7 @@ class Bounds:
         kth = np.sort(full, axis=1)[:, (k - 1) * len(rows) // n, None]
         return lambda build: float(np.mean((values(build) <= kth) & (full > kth)))
 
-    @lazy
+    @cached_property
     def _axes(self) -> Axes:
         some = self.rows[sample(len(self.rows), min(AXES_ROWS, len(self.rows) // 4), seed=0)]
         centred = self._euclidean(self.rows).sketch(some).vectors

@@ -7,13 +7,13 @@ allowance for rounding.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from shoal.compute.compiled import kernel
 from shoal.compute.threads import map_threads
-from shoal.lazy import lazy
 from shoal.neighbors.axes import Axes
 from shoal.neighbors.bytesums import minus_squared_differences
 from shoal.neighbors.matrix import Matrix, blocks_of
@@ -77,7 +77,7 @@ class EuclideanBound:
         rounding = self.unit * (self.rows.shape[1] + 8) * 2.0**-50 if self.cosine else 0
         return squares.astype(np.float64) - 1e-25 - rounding
 
-    @lazy
+    @cached_property
     def all_rows(self) -> np.ndarray:
         out = np.empty((len(self.rows), self.width + 2), np.float32)
 

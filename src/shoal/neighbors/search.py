@@ -1,13 +1,12 @@
 """Exact search: bound every distance cheaply, then verify what the bound cannot exclude."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from shoal.compute.blocks import blocks, ceil_divide
 from shoal.compute.threads import map_threads, thread_count
-from shoal.lazy import lazy
 from shoal.neighbors import distances
 from shoal.neighbors.bounds import PROBE_FROM, Bounds
 from shoal.neighbors.copies import copies_are_common, earlier_copies
@@ -76,11 +75,11 @@ class Index:
         kept = np.flatnonzero(self._earlier_copies < k)
         return kept if len(kept) < len(self.rows) / 2 else None
 
-    @lazy
+    @cached_property
     def _earlier_copies(self) -> np.ndarray | None:
         return earlier_copies(self.rows) if copies_are_common(self.rows) else None
 
-    @lazy
+    @cached_property
     def _whole(self) -> np.ndarray:
         """A shortlist may name any row."""
         return self.rows[:]

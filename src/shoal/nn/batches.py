@@ -1,14 +1,13 @@
 """The batch of each training step: drawn on the host, and read wherever the data lives."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from shoal.compute.arrays import Array
 from shoal.compute.randomness import generator
 
-Draw: TypeAlias = dict[str, Array]  # the few numbers that decide a step
+type Draw = dict[str, Array]  # the few numbers that decide a step
 
 
 class Batches:

@@ -1,6 +1,7 @@
 """The last step of a predictor, which gives each class a score."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from shoal.checks import MisfitError
 from shoal.compute.blocks import blocks
 from shoal.data.rows import Rows
-from shoal.lazy import lazy
 from shoal.neighbors.votes import Neighbors, vote
 from shoal.nn.cells import Sharing
 from shoal.nn.losses import softmax
@@ -55,11 +55,11 @@ class FittedNet:
             return scores
         return softmax(scores.astype(np.float64) / self.temperature)
 
-    @lazy
+    @cached_property
     def _single(self) -> Network:
         return self._stack_of_one(np.float32)
 
-    @lazy
+    @cached_property
     def _double(self) -> Network:
         return self._stack_of_one(np.float64)
 
@@ -108,15 +108,15 @@ class FittedKNN:
         counts = 1.0 if self.rows.weights is None else self.rows.weights[indices]
         return vote(distances, labels, width, self.weights, self.temperature, counts)
 
-    def index(self) -> "Index":
+    def index(self) -> Index:
         """An index remembers things about its rows, so it is kept only if they cannot change."""
         return self._kept_index if self.rows.private else self._new_index()
 
-    @lazy
-    def _kept_index(self) -> "Index":
+    @cached_property
+    def _kept_index(self) -> Index:
         return self._new_index()
 
-    def _new_index(self) -> "Index":
+    def _new_index(self) -> Index:
         from shoal.neighbors.search import Index
 
         return Index(self.rows, self.metric, self.device)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from itertools import groupby
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from shoal.compute.threads import map_threads
 from shoal.data.rows import Rows
 
 BATCH_VALUES = 2**25  # that a step which runs alone takes at a time
-
-Kind = TypeVar("Kind")
 
 
 class Step(Protocol):
@@ -66,7 +64,7 @@ def _one_pass(steps: list[Step], rows: Rows, alone: bool) -> np.ndarray:
     return out.reshape(-1, out.shape[2])
 
 
-def find(steps: Sequence[Step], kind: type[Kind]) -> Kind | None:
+def find[Kind](steps: Sequence[Step], kind: type[Kind]) -> Kind | None:
     return next((step for step in steps if isinstance(step, kind)), None)
 
 

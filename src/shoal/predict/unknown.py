@@ -1,6 +1,7 @@
 """Telling that an input is like none of the training rows: "none of these"."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,6 @@ from shoal.data.rows import Rows
 from shoal.data.units import is_table
 from shoal.features.base import ImageStep
 from shoal.features.pretrained import FittedPretrained
-from shoal.lazy import lazy
 from shoal.predict.steps import transform
 
 if TYPE_CHECKING:
@@ -51,12 +51,12 @@ class UnknownTest:
         """(N, D) -> (N, M)"""
         return 1 - unit_rows(embeddings) @ self._directions.T
 
-    @lazy
+    @cached_property
     def _directions(self) -> np.ndarray:
         return unit_rows(self.rows)
 
 
-def with_unknown_test(predictor: "Predictor", embeddings: Rows) -> "Predictor":
+def with_unknown_test(predictor: Predictor, embeddings: Rows) -> Predictor:
     """The predictor, with a test that is fitted to its labelled training rows.
 
     `embeddings` are those rows as the backbone gives them or, if there is none, the inputs
@@ -90,7 +90,7 @@ def with_unknown_test(predictor: "Predictor", embeddings: Rows) -> "Predictor":
     return replace(predictor, unknown_test=replace(test, threshold=float(threshold)))
 
 
-def with_test_of_backbone(predictor: "Predictor", images: Rows) -> "Predictor":
+def with_test_of_backbone(predictor: Predictor, images: Rows) -> Predictor:
     """The same from the training images, if the predictor has a backbone to embed them with."""
     if backbone_columns(predictor) is None:
         return predictor
@@ -99,7 +99,7 @@ def with_test_of_backbone(predictor: "Predictor", images: Rows) -> "Predictor":
     return with_unknown_test(predictor, related)
 
 
-def backbone_columns(predictor: "Predictor") -> slice | None:
+def backbone_columns(predictor: Predictor) -> slice | None:
     """Where its first step puts a backbone's embeddings, if it has one."""
     if not predictor.steps or not isinstance(images := predictor.steps[0], ImageStep):
         return None

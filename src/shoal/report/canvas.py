@@ -1,7 +1,5 @@
 """What every chart is drawn on. Matplotlib is slow to import, so it loads with the first one."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from shoal.text import inert, shortened

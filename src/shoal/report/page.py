@@ -55,7 +55,7 @@ class Section:
     warnings: Sequence[str] = ()
     confusions: Confusions | None = None
     cards: Sequence[Card] = ()
-    folded: Sequence["Section"] = ()  # each shows only its title until it is opened
+    folded: Sequence[Section] = ()  # each shows only its title until it is opened
 
     def all_cards(self) -> Iterator[Card]:
         yield from self.cards

@@ -1,7 +1,5 @@
 """Images and weights, as tiles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

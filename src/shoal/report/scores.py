@@ -63,7 +63,7 @@ class Scores:
         truth: np.ndarray,
         classes: np.ndarray,
         as_shares: Callable[[np.ndarray], np.ndarray] | None = None,
-    ) -> "Scores":
+    ) -> Scores:
         """From blocks of class scores (n, C). A true class beyond those C is always missed.
 
         `as_shares` turns the scores into probabilities or vote shares, if they stand for such.

@@ -77,7 +77,7 @@ class TrialLog:
             with safe_open(path, framework="numpy") as file:
                 names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
                 state = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             state = {}
         if not state:
             raise self._refusal(f"needs {path}, which is missing or damaged")
@@ -98,7 +98,7 @@ class TrialLog:
             header = json.loads(lines[0])
             known = header["format"] == "shoal-sweep"
             newer = header["format_version"] > FORMAT_VERSION
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             known = newer = False
         if not known:
             raise ValueError(f"{self.path} exists and is not a sweep log; choose another name")

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from sklearn.base import clone
 
@@ -13,7 +13,7 @@ from shoal.estimators.preprocessing import Preprocessed
 from shoal.tuning.grid import changed_settings
 
 # What was fitted, by its settings and its very rows. Whoever makes one decides how long it lives.
-Cache: TypeAlias = dict[Hashable, Preprocessed]
+type Cache = dict[Hashable, Preprocessed]
 
 
 @dataclass(frozen=True, eq=False)

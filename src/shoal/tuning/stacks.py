@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from shoal.compute.blocks import blocks, ceil_divide
 from shoal.compute.devices import free_bytes
@@ -16,8 +15,6 @@ from shoal.tuning.sharing import n_components
 STACKS_WANTED = 8
 SMALLEST_STACK = 2**23
 
-Item = TypeVar("Item")
-
 
 def default_budget(models: Sequence[Model]) -> int:
     """On a CPU, what stays near the cache; on a card, a quarter of its free memory."""
@@ -25,7 +22,7 @@ def default_budget(models: Sequence[Model]) -> int:
     return min((free_bytes(device) // 4 for device in devices), default=2**24)
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

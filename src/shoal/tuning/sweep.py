@@ -57,7 +57,7 @@ class Finished(NamedTuple):
 
 
 def _winner_has(method: str) -> Any:
-    def check(sweep: "Sweep") -> bool:
+    def check(sweep: Sweep) -> bool:
         return hasattr(getattr(sweep, "best_estimator_", sweep.estimator), method)
 
     return available_if(check)

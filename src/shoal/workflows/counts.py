@@ -18,4 +18,4 @@ def check_classes(data: Dataset) -> None:
 def is_unbalanced(rows: Rows) -> bool:
     counts = np.bincount(rows.labels)
     counts = counts[counts >= COUNTS_FROM]
-    return len(counts) > 1 and counts.max() >= UNBALANCED_FROM * counts.min()
+    return len(counts) > 1 and bool(counts.max() >= UNBALANCED_FROM * counts.min())

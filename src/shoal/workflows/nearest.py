@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from shoal.features.base import ImageStep
 from shoal.features.pretrained import FittedPretrained
 from shoal.features.scaling import Scaler
 from shoal.inputs.photos import Photos
-from shoal.lazy import lazy
 from shoal.neighbors.search import Index
 from shoal.predict.classifiers import FittedKNN
 from shoal.predict.predictor import Predictor
@@ -57,14 +56,17 @@ class Nearest:
         queries = self.features_of(rows.subset(which))[:]
         found = self._index.search(queries, min(NEIGHBORS + 1, len(self.searched)))
         lists = map(
-            partial(neighbors_among, self.train), self.searched[found.indices], found.distances
+            partial(neighbors_among, self.train),
+            self.searched[found.indices],
+            found.distances,
+            strict=True,
         )
         return [
             [near for near in some if rows is not self.train or near.row != row][:NEIGHBORS]
             for row, some in zip(which.tolist(), lists, strict=True)
         ]
 
-    @lazy
+    @cached_property
     def _index(self) -> Index:
         return Index(self.features_of(self.train.subset(self.searched)), self.metric)
 

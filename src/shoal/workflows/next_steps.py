@@ -1,7 +1,5 @@
 """What to do after a run or an evaluation, each with the command that does it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path

@@ -46,7 +46,7 @@ def run_files(folder: Path) -> list[Path]:
     for path in found:
         try:
             ours = path.is_file() and not path.is_symlink() and tests[path](path)
-        except (ValueError, LookupError, TypeError, SafetensorError):
+        except ValueError, LookupError, TypeError, SafetensorError:
             ours = False
         if not ours:
             raise _not_ours(path)

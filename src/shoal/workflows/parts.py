@@ -36,7 +36,7 @@ class Search:
     validates: bool = field(default=True, repr=False)
 
     @classmethod
-    def suiting(cls, data: Dataset, seed: int, score: str | None) -> "Search":
+    def suiting(cls, data: Dataset, seed: int, score: str | None) -> Search:
         """`train`'s own choice: folds for few rows, and balanced accuracy for rare classes."""
         rows = data.rows["train"]
         search = cls(seed, score=score or ("balanced" if is_unbalanced(rows) else "accuracy"))
@@ -73,7 +73,7 @@ class Parts:
     embedded: Embedded | None = None  # if the rows are embeddings of the data's images
 
     @classmethod
-    def of(cls, data: Dataset, search: Search, recipe: Recipe) -> "Parts":
+    def of(cls, data: Dataset, search: Search, recipe: Recipe) -> Parts:
         rows = data.rows["train"].with_classes()
         test = data.checked_rows("test") if "test" in data.rows else None
         if not search.validates:
@@ -93,7 +93,7 @@ class Parts:
             raise ValueError(f"{data.name}: train has none of the classes of the validation rows")
         return cls(search.sweep(recipe).folds(train, val, search.seed), rows, scarce, test)
 
-    def through(self, embedded: Embedded) -> "Parts":
+    def through(self, embedded: Embedded) -> Parts:
         """The same parts of the rows' embeddings."""
         folds, convert = self.folds, embedded.rows_for
         if folds:

@@ -34,7 +34,7 @@ class File:
     def split(self) -> str:
         return self.part or "train"
 
-    def is_named_for(self, inputs: "File") -> bool:
+    def is_named_for(self, inputs: File) -> bool:
         """Both labels.npy and dino_labels.npy are for dino_features.npy."""
         return set(self.words) <= set(inputs.words)
 

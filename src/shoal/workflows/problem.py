@@ -28,7 +28,7 @@ class Problem:
     score: str = "accuracy"
 
     @classmethod
-    def of(cls, data: Dataset, effort: str = "standard", seed: int = 0) -> "Problem":
+    def of(cls, data: Dataset, effort: str = "standard", seed: int = 0) -> Problem:
         rows = data.rows["train"]
         return cls(
             len(rows), data.spec.shape, len(data.classes), effort, seed, is_table=is_table(rows)

@@ -125,7 +125,7 @@ def _linear_recipe(problem: Problem, bare: Recipe) -> Recipe:
     if width < _width(problem, estimator):
         estimator.pca = PCA(width, whiten=0.3, solver="sampled", random_state=problem.seed)
     estimator.classifier.set_params(scaling=_scaling(problem, bare.features))
-    usual = (1 if problem.is_table else USUAL_REG * width) / problem.rows  # a table: C = 1
+    usual = (1 if problem.is_table else USUAL_REG * width) / problem.rows  # a table: alpha = 1
     usual *= min(MANY_CLASSES / problem.classes, 1)
     usual *= 3 if bare.model == "svm" else 1
     regs = {step: float(f"{usual * 10 ** (step / 2):.1g}") for step in range(-8, 9)}

@@ -1,7 +1,5 @@
 """A run, in sentences and tables for the terminal and the page."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING

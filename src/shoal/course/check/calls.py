@@ -81,7 +81,7 @@ def _plain(value: Any) -> Value:
         return value[:80]
     try:
         array = np.array(value, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return f"a {type(value).__name__}"
     return array if array.size <= LARGEST_OUTPUT else f"an array of shape {array.shape}"
 

@@ -46,7 +46,7 @@ class StudentProcess:
             pickle.dump(request, child.stdin)
             child.stdin.flush()
             reply: Reply = pickle.load(child.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(1)
             self.close()

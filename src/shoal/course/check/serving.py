@@ -7,7 +7,6 @@ import os
 import pickle
 import textwrap
 import traceback
-from bdb import BdbQuit
 from importlib import import_module
 from pathlib import Path
 from types import FrameType
@@ -78,11 +77,12 @@ def _failure(error: BaseException, package: Path, reached: frozenset[str]) -> Re
 
 def _words(error: BaseException) -> str:
     if isinstance(error, SystemExit):
-        return "It calls exit()"
+        # With nothing to read, the debugger exits.
+        frames = traceback.walk_tb(error.__traceback__)
+        modules = [frame.f_globals.get("__name__") for frame, _ in frames]
+        return "It stops in the debugger" if "pdb" in modules else "It calls exit()"
     if isinstance(error, EOFError):
         return "It waits for input()"
-    if isinstance(error, BdbQuit):
-        return "It stops in the debugger"
     if isinstance(error, SyntaxError):
         return f"{type(error).__name__}: {error.msg}"
     text = " ".join("".join(traceback.format_exception_only(error))[:10_000].split())
@@ -93,7 +93,7 @@ def _is_stub(frame: FrameType) -> bool:
     """Whether a function computes nothing, like one that returns names that it never set."""
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(frame)))
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return False
     work = ast.Call | ast.BinOp | ast.AugAssign | ast.Compare | ast.Subscript
     is_function = frame.f_code.co_name != "<module>"

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +24,6 @@ CIFAR_VARIANCE = 1.2e7  # summed over the pixels; the course's rates assume it
 BATCH = 200
 LEAST_STEPS = 400
 MOST_TIMINGS, TIMING_SECONDS = 5, 0.5
-
-Value = TypeVar("Value")
 
 
 class Lesson:
@@ -141,7 +139,7 @@ def loss_by_epoch(result: Result, epochs: int) -> np.ndarray:
     return result.history["loss"].reshape(epochs, -1).mean(axis=1)
 
 
-def timed(function: Callable[[], Value]) -> tuple[Value, float]:
+def timed[Value](function: Callable[[], Value]) -> tuple[Value, float]:
     """Its value, and its best time. The first call loads and compiles code, so it is not timed."""
     value = function()
     seconds: list[float] = []

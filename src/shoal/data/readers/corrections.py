@@ -48,7 +48,7 @@ def corrections_among(files: Iterable[str | Path]) -> list[Path]:
         if workbook or name.endswith((".csv", ".tsv")):
             try:
                 found += [Path(file)] if is_corrections(open_table(Path(file))) else []
-            except (ValueError, OSError):  # any reader that needs it will say what is wrong
+            except ValueError, OSError:  # any reader that needs it will say what is wrong
                 continue
     return found
 

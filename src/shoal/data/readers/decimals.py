@@ -30,7 +30,7 @@ def is_number(cell: str) -> bool:
 class Numbers:
     """Reads some columns of a sheet's blocks, and watches how their decimals are marked."""
 
-    def __init__(self, sheet: "Sheet", columns: Sequence[int], allow_empty: bool) -> None:
+    def __init__(self, sheet: Sheet, columns: Sequence[int], allow_empty: bool) -> None:
         self.sheet, self.columns, self.allow_empty = sheet, columns, allow_empty
         self._first: dict[str, str] = {}  # where each mark was first seen
         self._decimal = set() if sheet.separator == ";" else {"."}  # marks that are not thousands'

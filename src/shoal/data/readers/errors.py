@@ -9,7 +9,7 @@ def failing_as(message: str) -> Iterator[None]:
     """For calls of a library alone. On a damaged file, those raise nearly anything."""
     try:
         yield
-    except (FileNotFoundError, PermissionError, MemoryError):  # which say nothing of the content
+    except FileNotFoundError, PermissionError, MemoryError:  # which say nothing of the content
         raise
     except Exception as error:
         raise ValueError(message) from error

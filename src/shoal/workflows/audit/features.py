@@ -34,7 +34,7 @@ class Vectors:
         features: str | None,
         embedded: Embedded | None,
         tasks: Tasks,
-    ) -> "Vectors":
+    ) -> Vectors:
         """`inputs` are the parts of `data` in turn. Small images get HOG, which is quick."""
         if embedded:
             return cls(joined([embedded.rows_for(r) for r in data.rows.values()]), "pretrained")

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from shoal.data.dataset import PARTS, Dataset
 from shoal.data.readers.corrections import COLUMNS
 from shoal.data.rows import Rows
-from shoal.lazy import lazy
 from shoal.neighbors.votes import Neighbors
 from shoal.text import cell_text
 from shoal.workflows.audit.doubts import WORTH_A_LOOK
@@ -44,12 +44,12 @@ class Audit:
     def label(self) -> np.ndarray:
         return self.rows.classes[self.rows.labels]
 
-    @lazy
+    @cached_property
     def suspects(self) -> np.ndarray:
         """The labels that are worth a look, the most doubtful first."""
         return _ranked(self.doubt > WORTH_A_LOOK, self.doubt)
 
-    @lazy
+    @cached_property
     def outliers(self) -> np.ndarray:
         """The farthest first, without the blanks."""
         return _ranked(self.is_outlier & ~self.is_blank, self.distance)
@@ -58,7 +58,7 @@ class Audit:
     def blanks(self) -> np.ndarray:
         return np.flatnonzero(self.is_blank)
 
-    @lazy
+    @cached_property
     def copies(self) -> list[np.ndarray]:
         """The groups of rows that are copies of one another."""
         rows = np.flatnonzero(np.bincount(self.first_copy)[self.first_copy] > 1)
@@ -66,12 +66,12 @@ class Audit:
         starts = np.flatnonzero(np.diff(self.first_copy[rows])) + 1
         return np.split(rows, starts) if len(rows) else []
 
-    @lazy
+    @cached_property
     def conflicts(self) -> list[np.ndarray]:
         """The groups of copies under more than one label."""
         return [group for group in self.copies if np.ptp(self.rows.labels[group])]
 
-    @lazy
+    @cached_property
     def leaks(self) -> np.ndarray:
         """The val and test rows with a copy in an earlier split."""
         return self._with_an_earlier_copy(PARTS)

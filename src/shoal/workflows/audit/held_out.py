@@ -33,14 +33,14 @@ class Candidates(NamedTuple):
     logits: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, labels: np.ndarray) -> "Candidates":
+    def of(cls, scores: np.ndarray, labels: np.ndarray) -> Candidates:
         ranked = -scores
         ranked[np.arange(len(labels)), labels] = np.inf
         count = min(CANDIDATES, scores.shape[1]) - 1
         classes = np.column_stack([labels, np.argpartition(ranked, count - 1)[:, :count]])
         return cls(classes, np.take_along_axis(scores, classes, axis=1))
 
-    def calibrated(self, rows: np.ndarray | slice = slice(None)) -> "Candidates":
+    def calibrated(self, rows: np.ndarray | slice = slice(None)) -> Candidates:
         """At the temperature that suits those rows' given labels."""
         logits = self.logits[rows]
         logits = logits[:: len(logits) // 2000 + 1]
