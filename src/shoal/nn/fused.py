@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from shoal.compute.arrays import Array, on_host
+from shoal.compute.arrays import Array, namespace, on_host
 from shoal.compute.compiled import kernel
 from shoal.compute.divide import THREAD_VALUES, divide_elements
 from shoal.nn.updates import Formula, Hyperparameters, sqrt
@@ -24,7 +24,7 @@ def update(formula: Formula, w: Array, dw: Array, moments: list[Array], table: A
     v = moments[1] if len(moments) > 1 else w
     if on_host(w):
         return _update_arrays(formula, [w, dw, m, v], len(moments), table)
-    squares = (w * w).reshape(len(w), -1).sum(1)
+    squares = namespace(w).linalg.vector_norm(w, axis=tuple(range(1, w.ndim))) ** 2
     for_each_model = (len(w), *[1] * (w.ndim - 1))
     h = Hyperparameters(*table.mT.reshape(-1, *for_each_model))
     for old, new in zip([w, *moments], formula(w, dw, m, v, h), strict=False):

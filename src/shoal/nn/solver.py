@@ -93,10 +93,10 @@ class Solver:
         take_steps = steps_on_device_of(any_param, self._take_step)
         # Divergence is read from the losses, since some BLAS raise false floating-point flags.
         with np.errstate(all="ignore"), thread_pool():
-            while self.step < until and not self.history.diverged.all():
-                steps = range(self.step, min(self.step + STEPS_AT_ONCE, until))
+            draws = self._next_draws(until)
+            while draws and not self.history.diverged.all():
                 losses = []
-                for loss in take_steps([self._draw(step) for step in steps]):
+                for loss in take_steps(draws):
                     stop_if_abandoned()
                     self.step += 1
                     losses.append(loss)
@@ -104,9 +104,14 @@ class Solver:
                         on_step(self.step, loss)
                     if self.step % self.batches.per_epoch == 0 or self.step == last:
                         self.check_accuracy()
+                draws = self._next_draws(until)  # while a GPU is still busy with the last ones
                 self.history.add_losses(to_numpy(namespace(any_param).stack(losses, axis=1)))
         if self.step == last and not self.history.diverged.all():
             self.restore_best()
+
+    def _next_draws(self, until: int) -> list[Draw]:
+        steps = range(self.step, min(self.step + STEPS_AT_ONCE, until))
+        return [self._draw(step) for step in steps]
 
     def _draw(self, step: int) -> Draw:
         """The few numbers that decide a step: the batch's rows, and each model's rates."""
