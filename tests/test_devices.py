@@ -106,6 +106,19 @@ def test_neighbours_are_exactly_the_cpus_ties_included(device, metric, dtype, le
     assert_array_equal(ours, expected)
 
 
+def test_rows_go_to_the_device_once_and_searches_stay_exact(device, torch, monkeypatch):
+    X = np.random.default_rng(0).integers(0, 256, (300, 40), np.uint8)
+    y, queries = np.arange(300) % 2, X[:20] // 2
+    expected = KNNClassifier().fit(X, y).kneighbors(queries)
+    sizes, tensor = [], torch.tensor
+    monkeypatch.setattr(torch, "tensor", lambda a, **k: sizes.append(a.size) or tensor(a, **k))
+    knn = KNNClassifier(device=device).fit(X, y)
+    assert_array_equal(knn.kneighbors(queries), expected)
+    X[:] = 0  # which must not set the host's rows against the device's
+    assert_array_equal(knn.kneighbors(queries), expected)
+    assert sizes.count(X.size) == 1
+
+
 def callers_autocast(torch, device):
     kind = devices.torch_device(device).type
     return torch.autocast(kind, torch.float16 if kind == "mps" else torch.bfloat16)

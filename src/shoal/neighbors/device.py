@@ -30,6 +30,7 @@ class DeviceShortlist:
             self.terms = put(-self.bound.errors, device)
         elif metric == "l2" and integers and has_int8 and self.width <= INT8_WIDTH:
             self.rows, self.terms = self._signed(rows)
+            self.spare = 4  # these bounds are exact, so only ties can leave a doubt
         else:
             self.bound = EuclideanBound(rows, metric == "cosine")
             self.rows = put(self.bound.all_rows, device)
@@ -40,7 +41,8 @@ class DeviceShortlist:
 
         if self.bound is None:  # an int8 product makes the bound the exact distance
             signed, squares = self._signed(queries)
-            bounds = torch._int_mm(signed, self.rows.T).mul_(-2).add_(self.terms)
+            products = torch._int_mm(signed, self.rows.T)
+            bounds = torch.add(self.terms, products, alpha=-2, out=products)
             bounds = bounds[: len(queries), : self.count]
             offsets = to_numpy(squares)[: len(queries)]
         else:

@@ -110,16 +110,18 @@ class FittedKNN:
 
     def index(self) -> Index:
         """An index remembers things about its rows, so it is kept only if they cannot change."""
-        return self._kept_index if self.rows.private else self._new_index()
+        kept = self.rows.private or self.device != "cpu"
+        return self._kept_index if kept else self._index_over(self.rows)
 
     @cached_property
     def _kept_index(self) -> Index:
-        return self._new_index()
+        """A copy of a user's rows costs less than sending them to a device for each search."""
+        return self._index_over(self.rows if self.rows.private else self.rows[:].copy())
 
-    def _new_index(self) -> Index:
+    def _index_over(self, rows: Rows | np.ndarray) -> Index:
         from shoal.neighbors.search import Index
 
-        return Index(self.rows, self.metric, self.device)
+        return Index(rows, self.metric, self.device)
 
 
 def check_neighbors(k: int, n_rows: int) -> None:
