@@ -4,6 +4,7 @@ Each imports its own library, so that a script that is timed whole pays for no o
 """
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from itertools import chain, count, islice, pairwise
 from typing import Any
 
@@ -19,6 +20,18 @@ def faiss_search(rows: np.ndarray, queries: np.ndarray, k: int, metric: str = "l
         rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     kind = {"l2": faiss.METRIC_L2, "l1": faiss.METRIC_L1, "cosine": faiss.METRIC_INNER_PRODUCT}
     return faiss.knn(queries, rows, k, metric=kind[metric])[1]
+
+
+def as_without_faiss() -> AbstractContextManager[Any]:
+    """scikit-learn's L2 search holds BLAS to one thread, unless faiss's OpenMP build is loaded."""
+    return _blas_on_own_threads().limit(limits=1)
+
+
+@cache
+def _blas_on_own_threads() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(threading_layer="pthreads")
 
 
 def numpy_search(rows: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.contest import Contest, Run, pytorch
 from benchmarks.machine import VNNI
-from benchmarks.peers import faiss_search, numpy_search, torch_run
+from benchmarks.peers import as_without_faiss, faiss_search, numpy_search, torch_run
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier, Sweep
 from shoal.course import Solver, TwoLayerNet
 from shoal.workflows.parts import Search
@@ -90,14 +90,14 @@ def k4(data: Dataset) -> Contest:
         assert gap.max() < 1e-3
         return f"both choose k = {ours.best_params_['n_neighbors']}"
 
+    def peer() -> GridSearchCV:
+        with as_without_faiss():
+            return GridSearchCV(KNeighborsClassifier(), grid, cv=KFold(5)).fit(rows, y)
+
     return Contest(
         "The course's cross-validation: 10 values of k, 5 folds, 5,000 images",
         lambda: Sweep(KNNClassifier(), grid, cv=KFold(5)).fit(X, y),
-        {
-            "GridSearchCV": lambda: GridSearchCV(KNeighborsClassifier(), grid, cv=KFold(5)).fit(
-                rows, y
-            )
-        },
+        {"GridSearchCV": peer},
         check,
     )
 

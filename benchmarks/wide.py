@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 from benchmarks.contest import Contest, pytorch
-from benchmarks.peers import faiss_search, torch_accuracy, torch_fit
+from benchmarks.peers import as_without_faiss, faiss_search, torch_accuracy, torch_fit
 from benchmarks.speed import floats
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier
 from shoal.estimators.preprocessing import Shape
@@ -60,9 +61,9 @@ def knn(X: np.ndarray, n_queries: int, k: int = 10, metric: str = "l2") -> tuple
 
     def scikit_learn() -> np.ndarray:
         # It takes its fast path for "euclidean", and not for "l2".
-        return (
-            NearestNeighbors(n_neighbors=k, metric=name, n_jobs=-1).fit(rows).kneighbors(asked)[1]
-        )
+        peer = NearestNeighbors(n_neighbors=k, metric=name, n_jobs=-1)
+        with as_without_faiss() if metric == "l2" else nullcontext():
+            return peer.fit(rows).kneighbors(asked)[1]
 
     peers = {"faiss": partial(faiss_search, rows, asked, k, metric), "scikit-learn": scikit_learn}
     return lambda: KNNClassifier(k, metric=metric).fit(X, labels).kneighbors(queries), peers, check
