@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,8 @@ def _formats() -> list[str]:
         import pillow_heif
 
         pillow_heif.register_heif_opener()
-    Image.init()
+    for plugin in ("Jpeg", "Png", "WebP", "Bmp", "Gif", "Tiff", "Ppm", "Avif"):
+        import_module(f"PIL.{plugin}ImagePlugin")  # `Image.init` loads some fifty, which is slow
     known = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
     return [name for name in known if name in Image.OPEN]
 
