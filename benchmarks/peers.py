@@ -22,8 +22,11 @@ def faiss_search(rows: np.ndarray, queries: np.ndarray, k: int, metric: str = "l
     return faiss.knn(queries, rows, k, metric=kind[metric])[1]
 
 
-def as_without_faiss() -> AbstractContextManager[Any]:
-    """scikit-learn's L2 search holds BLAS to one thread, unless faiss's OpenMP build is loaded."""
+def blas_on_one_thread() -> AbstractContextManager[Any]:
+    """NumPy's and SciPy's, whose threads fight in scikit-learn's L-BFGS.
+
+    Its L2 search sets this limit itself, unless faiss is loaded.
+    """
     return _blas_on_own_threads().limit(limits=1)
 
 

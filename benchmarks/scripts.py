@@ -109,10 +109,13 @@ def audit(path: str) -> None:
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
 
+    from benchmarks.peers import blas_on_one_thread
+
     X, y = labelled(path)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     jobs = -1 if X.size > 10**6 else 1  # processes take a second to start
-    chances = cross_val_predict(LogisticRegression(), X, y, method="predict_proba", n_jobs=jobs)
+    with blas_on_one_thread():
+        chances = cross_val_predict(LogisticRegression(), X, y, method="predict_proba", n_jobs=jobs)
     print(*(1 - get_label_quality_scores(y, chances)))
 
 
@@ -120,6 +123,8 @@ def probe(path: str) -> None:
     """DINO's kNN and a linear probe, each tuned on held-out rows and then given all of them."""
     import faiss
     from sklearn.linear_model import LogisticRegression
+
+    from benchmarks.peers import blas_on_one_thread
 
     arrays = np.load(path)
     X, X_test = (arrays[name].astype(np.float32) for name in ("x_train", "x_test"))
@@ -142,6 +147,8 @@ def probe(path: str) -> None:
     mean, deviation = X.mean(axis=0), X.std()
     X, X_test = (X - mean) / deviation, (X_test - mean) / deviation
     model, scores = LogisticRegression(warm_start=True), {}
-    for alpha in (300, 100, 30):
-        scores[alpha] = model.set_params(alpha=alpha).fit(X[train], y[train]).score(X[val], y[val])
-    print(model.set_params(alpha=max(scores, key=scores.get)).fit(X, y).score(X_test, y_test))
+    with blas_on_one_thread():
+        for alpha in (300, 100, 30):
+            model.set_params(alpha=alpha).fit(X[train], y[train])
+            scores[alpha] = model.score(X[val], y[val])
+        print(model.set_params(alpha=max(scores, key=scores.get)).fit(X, y).score(X_test, y_test))

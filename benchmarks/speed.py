@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.contest import Contest, Run, pytorch
 from benchmarks.machine import VNNI
-from benchmarks.peers import as_without_faiss, faiss_search, numpy_search, torch_run
+from benchmarks.peers import blas_on_one_thread, faiss_search, numpy_search, torch_run
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier, Sweep
 from shoal.course import Solver, TwoLayerNet
 from shoal.workflows.parts import Search
@@ -91,7 +91,7 @@ def k4(data: Dataset) -> Contest:
         return f"both choose k = {ours.best_params_['n_neighbors']}"
 
     def peer() -> GridSearchCV:
-        with as_without_faiss():
+        with blas_on_one_thread():
             return GridSearchCV(KNeighborsClassifier(), grid, cv=KFold(5)).fit(rows, y)
 
     return Contest(

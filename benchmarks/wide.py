@@ -18,7 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 from benchmarks.contest import Contest, pytorch
-from benchmarks.peers import as_without_faiss, faiss_search, torch_accuracy, torch_fit
+from benchmarks.peers import blas_on_one_thread, faiss_search, torch_accuracy, torch_fit
 from benchmarks.speed import floats
 from shoal import PCA, Dataset, KNNClassifier, LinearClassifier, NetClassifier
 from shoal.estimators.preprocessing import Shape
@@ -62,7 +62,7 @@ def knn(X: np.ndarray, n_queries: int, k: int = 10, metric: str = "l2") -> tuple
     def scikit_learn() -> np.ndarray:
         # It takes its fast path for "euclidean", and not for "l2".
         peer = NearestNeighbors(n_neighbors=k, metric=name, n_jobs=-1)
-        with as_without_faiss() if metric == "l2" else nullcontext():
+        with blas_on_one_thread() if metric == "l2" else nullcontext():
             return peer.fit(rows).kneighbors(asked)[1]
 
     peers = {"faiss": partial(faiss_search, rows, asked, k, metric), "scikit-learn": scikit_learn}
@@ -113,7 +113,13 @@ def as_good(ours: float, theirs: float, rows: float) -> str:
 
 
 def softmax(data: Labelled) -> tuple[Any, ...]:
-    return fit(LinearClassifier(), LogisticRegression(), data)
+    ours, peers, check = fit(LinearClassifier(), LogisticRegression(), data)
+
+    def on_one_thread() -> float:
+        with blas_on_one_thread():
+            return peers["scikit-learn"]()
+
+    return ours, peers | {"scikit-learn on one thread": on_one_thread}, check
 
 
 def net(data: Labelled, small: bool = False) -> tuple[Any, ...]:
