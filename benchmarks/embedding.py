@@ -14,6 +14,7 @@ from benchmarks import accuracy, commands, footprint
 from benchmarks.contest import Contest, duration, timed
 from benchmarks.machine import VNNI
 from shoal import Pretrained
+from shoal.features import hub
 from shoal.features.default_backbone import MEAN, NAME, REVISION, SIZE, STD
 
 PHOTOS, BATCH = 32, 16
@@ -24,12 +25,17 @@ def some_photos(folder: Path) -> list[Path]:
     return files[:: len(files) // PHOTOS][:PHOTOS]
 
 
-def rate(folder: Path, scratch: Path) -> Contest:
+def peer_model() -> torch.nn.Module:
     from transformers import AutoModel
 
+    hub.client()  # for its settings, such as no telemetry
+    return AutoModel.from_pretrained(NAME, revision=REVISION)
+
+
+def rate(folder: Path, scratch: Path) -> Contest:
     X = np.array([Image.open(file).resize((SIZE, SIZE)) for file in some_photos(folder)])
     pixels = torch.tensor((X / 255 - MEAN) / STD).float().permute(0, 3, 1, 2).contiguous()
-    model = AutoModel.from_pretrained(NAME, revision=REVISION)
+    model = peer_model()
     empty_cache = mock.patch.dict(os.environ, SHOAL_CACHE=str(scratch))
 
     @empty_cache
@@ -74,12 +80,10 @@ def start_up(folder: Path, scratch: Path) -> Contest:
 
 def whole_run(folder: Path, scratch: Path) -> Contest:
     """shoal decodes, builds its graph, embeds, tunes and reports. The peer only embeds."""
-    from transformers import AutoModel
-
     files = sorted((folder / "trashnet").glob("*/*.jpg"))
     X = np.array([Image.open(file).resize((SIZE, SIZE)) for file in files], np.float32)
     pixels = torch.tensor((X / 255 - MEAN) / STD).float().permute(0, 3, 1, 2).contiguous()
-    model = AutoModel.from_pretrained(NAME, revision=REVISION)
+    model = peer_model()
     model(pixels[:1])
 
     def ours() -> float:

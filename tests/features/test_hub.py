@@ -92,6 +92,12 @@ def test_the_user_decides_how_long_to_wait_and_a_cached_file_outlasts_the_hub(se
         hub.fetch("a/c", "config.json", None)
 
 
+@pytest.mark.parametrize("setting", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_a_timeout_of_decades_still_downloads(server, monkeypatch, setting):
+    monkeypatch.setattr(hub.client().constants, setting, 1_500_000_000)
+    assert hub.fetch("a/b", "config.json", COMMIT).read_text() == "{}"
+
+
 def test_telemetry_is_off_though_the_caller_imported_the_client_first(server, torch):
     hub.client().constants.HF_HUB_DISABLE_TELEMETRY = False
     hub.fetch("a/b", "config.json", COMMIT)

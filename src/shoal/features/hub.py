@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+# Some mirrors have their users set timeouts of decades. The client overflows at about 25 days.
+LONGEST_WAIT = 7 * 24 * 3600  # seconds
+
 
 class OfflineError(ValueError):
     """A backbone is not on this machine, and cannot be downloaded."""
@@ -17,6 +20,8 @@ def client() -> Any:
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # the caller may have imported the library earlier
     constants.HF_HUB_DISABLE_SYMLINKS_WARNING = True  # on Windows; one revision needs no links
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
+    constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, LONGEST_WAIT)
     return huggingface_hub
 
 
