@@ -197,6 +197,12 @@ def test_divergence_stops_and_warns_so_that_a_loop_over_settings_goes_on():
     assert np.isfinite(net.params["W1"]).all()
 
 
+def test_weights_that_do_not_fit_the_flattened_images_are_named():
+    images = np.zeros((4, 3, 2, 2))
+    with pytest.raises(ValueError, match=r"shape \(3, 10\), but each input has 12 values"):
+        course.softmax_loss_vectorized(np.zeros((images.shape[1], 10)), images, [0, 1, 2, 3], 0)
+
+
 def test_a_misspelt_setting_is_refused():
     with pytest.raises(ValueError, match="did you mean 'learning_rate'"):
         Solver(TwoLayerNet(6, 4, 3), DATA, optim_config={"learning-rate": 1})

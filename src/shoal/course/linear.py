@@ -37,9 +37,18 @@ def svm_loss_vectorized(W: np.ndarray, X: ArrayLike, y: ArrayLike, reg: float) -
 def _linear_loss(
     loss_of: Callable[..., Loss], W: np.ndarray, X: np.ndarray, y: ArrayLike, reg: float
 ) -> Loss:
-    loss, dscores = loss_of(product(X, W), y)
+    loss, dscores = loss_of(_scores(X, W), y)
     penalty, dpenalty = l2_penalty(W[None], 2 * float(reg))  # here the penalty has no half
     return loss + penalty[0], product(X.T, dscores) + dpenalty[0]
+
+
+def _scores(X: np.ndarray, W: np.ndarray) -> np.ndarray:
+    if len(W) != X.shape[1]:
+        raise ValueError(
+            f"W has shape {W.shape}, but each input has {X.shape[1]} values once flattened; "
+            "W needs a row for each"
+        )
+    return product(X, W)
 
 
 class _Linear(Saveable):
@@ -93,7 +102,7 @@ class _Linear(Saveable):
         return function(self._weights, X, y, reg)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        return product(as_matrix(X), self._weights).argmax(axis=1)
+        return _scores(as_matrix(X), self._weights).argmax(axis=1)
 
     def to_model(self) -> Model:
         """The classifier as `save_model` stores it. It takes the same input, ones included."""
