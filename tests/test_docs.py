@@ -1,5 +1,6 @@
 """The examples in the docs run, and the reference names everything."""
 
+import inspect
 import os
 import re
 import shlex
@@ -63,3 +64,12 @@ def test_the_notebook_runs_and_shows_its_figures(tmp_path, monkeypatch):
     nbclient.NotebookClient(notebook).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum(any("image" in kind for kind in output.get("data", {})) for output in outputs) == 6
+
+
+@pytest.mark.parametrize("module", [package, course, report], ids=lambda module: module.__name__)
+def test_every_public_function_and_method_shows_its_signature(module):
+    functions = []
+    for value in (getattr(module, name) for name in module.__all__):
+        members = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
+        functions += [value] if inspect.isfunction(value) else [member for _, member in members]
+    assert [inspect.signature(function) for function in functions]

@@ -1,5 +1,7 @@
 """The course's kNN classifier, with its three ways to compute the same distances."""
 
+from __future__ import annotations  # or `inspect.signature` needs the names that load late
+
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The course's linear classifiers. They have no bias: append a column of ones to the data."""
 
+from __future__ import annotations  # or `inspect.signature` needs the names that load late
+
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar

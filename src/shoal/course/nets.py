@@ -1,5 +1,7 @@
 """The course's networks: its parameter names and conventions, on the engine's one `Network`."""
 
+from __future__ import annotations  # or `inspect.signature` needs the names that load late
+
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any

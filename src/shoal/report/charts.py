@@ -1,5 +1,7 @@
 """Curves and matrices."""
 
+from __future__ import annotations  # or `inspect.signature` needs the names that load late
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """Images and weights, as tiles."""
 
+from __future__ import annotations  # or `inspect.signature` needs the names that load late
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
