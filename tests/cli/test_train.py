@@ -111,3 +111,16 @@ def test_evaluate_lists_the_worst_mistakes_only_if_there_are_some(shoal):
     status, out, _ = shoal("evaluate", "model", "right.npz")
     assert (status, "worst mistakes" in out) == (0, False)
     assert "worst mistakes" in shoal("evaluate", "model", "wrong.npz")[1]
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "said"),
+    [
+        ("--effort", "huge", "'--effort': 'huge' is not one of 'quick'"),
+        ("--seed", "x", "'--seed': 'x' should be a valid integer"),
+        ("--threads", "0", "'--threads': '0' should be greater than or equal to 1"),
+    ],
+)
+def test_a_wrong_value_is_named_beside_its_option(shoal, option, value, said):
+    status, _, err = shoal("train", option, value)
+    assert (status, err.count("\n"), said in err) == (2, 1, True)

@@ -34,7 +34,16 @@ def main(arguments: list[str] | None = None) -> int:
     except (typer.TyperException, ValueError, OSError, MemoryError) as error:
         if is_closed_pipe(error):
             return 1
-        message = error.format_message() if hasattr(error, "format_message") else str(error)
-        say(f"shoal: {' '.join(message.split()) or type(error).__name__}")
+        say(f"shoal: {' '.join(_message(error).split()) or type(error).__name__}")
         return 2
     return status
+
+
+def _message(error: Exception) -> str:
+    """Typer passes on Pydantic's words, which leave out the value that was given."""
+    message = error.format_message() if hasattr(error, "format_message") else str(error)
+    problems = getattr(error.__cause__, "errors", None)
+    if isinstance(error, typer.BadParameter) and problems:
+        given = problems()[0]["input"]
+        return message.replace("Value error, ", "").replace("Input should", f"{given!r} should")
+    return message

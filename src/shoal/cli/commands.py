@@ -128,7 +128,7 @@ def tune(
 @app.command()
 def probe(
     files: Annotated[
-        list[str], Argument(metavar="FILE...", help="Files or folders of labelled embeddings.")
+        list[str], Argument(metavar="FILE", help="Files or folders of labelled embeddings.")
     ],
     shots: Annotated[
         str | None,
@@ -198,7 +198,7 @@ def evaluate(
 def predict(
     model: ModelFile,
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Photos, folders, tables or arrays.")
+        list[Path], Argument(metavar="INPUT", help="Photos, folders, tables or arrays.")
     ],
     top: Annotated[int, Option(min=1, metavar="N", help="Give the N best labels of each.")] = 1,
     reject_unknown: Annotated[
@@ -254,7 +254,7 @@ def course(
 def check(
     folders: Annotated[
         list[Path],
-        Argument(metavar="FOLDER...", help="A cs231n package, or a folder that holds one."),
+        Argument(metavar="FOLDER", help="A cs231n package, or a folder that holds one."),
     ],
     csv: Annotated[bool, Option("--csv", help="Print a CSV row for each folder.")] = False,
     json: Json = False,
