@@ -66,10 +66,10 @@ def train(
     json: Json = False,
 ) -> None:
     """Tune and train each kind of model, compare them, and save the best."""
-    from shoal.cli import jobs
+    from shoal.cli import training
 
     reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
-    jobs.train(
+    training.train(
         reading, model or [], effort, score, Common(out, overwrite, seed, threads, json, device)
     )
 
@@ -115,12 +115,12 @@ def tune(
     json: Json = False,
 ) -> None:
     """Search a grid of your own. If it is interrupted, the same command resumes."""
-    from shoal.cli import jobs
+    from shoal.cli import training
     from shoal.workflows.parts import Search
 
     reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
     search = Search(seed, cv, contiguous, draws, halving, score=score or "accuracy")
-    jobs.tune(
+    training.tune(
         reading, model, grid, search, scheduler, Common(out, overwrite, seed, threads, json, device)
     )
 
@@ -144,11 +144,11 @@ def probe(
     json: Json = False,
 ) -> None:
     """Compare embeddings by kNN and a tuned linear probe, in one table."""
-    from shoal.cli import jobs
+    from shoal.cli import probing
 
     ignored = tuple(ignore or ())
     readings = [Reading(file, None, None, None, label, group, False, ignored) for file in files]
-    jobs.probe(readings, shots, draws, Common(None, False, seed, threads, json, device))
+    probing.probe(readings, shots, draws, Common(None, False, seed, threads, json, device))
 
 
 @app.command()
@@ -169,10 +169,10 @@ def audit(
     json: Json = False,
 ) -> None:
     """Find likely wrong labels, copies, leaks and outliers. Your files stay as they are."""
-    from shoal.cli import jobs
+    from shoal.cli import auditing
 
     reading = Reading(data, features, backbone, size, label, group, skip_bad, tuple(ignore or ()))
-    jobs.audit(reading, Common(out, overwrite, seed, threads, json, device))
+    auditing.audit(reading, Common(out, overwrite, seed, threads, json, device))
 
 
 @app.command()
@@ -245,9 +245,9 @@ def course(
     json: Json = False,
 ) -> None:
     """Run CS231n Assignment 1 from start to end, with its checks and figures."""
-    from shoal.cli import jobs
+    from shoal.cli import walkthrough
 
-    jobs.course(data, Common(out, overwrite, seed, threads, json))
+    walkthrough.course(data, Common(out, overwrite, seed, threads, json))
 
 
 @app.command()
