@@ -106,7 +106,6 @@ def test_it_is_close_to_transformers_which_a_device_uses(features, torch):
     name, revision = default_backbone.NAME, default_backbone.REVISION
     processor = json.loads(hub.fetch(name, "preprocessor_config.json", revision).read_text())
     pixels = (PHOTOS / 255 - processor["image_mean"]) / processor["image_std"]
-    hub.client()  # for its settings
     oracle = transformers.AutoModel.from_pretrained(name, revision=revision).requires_grad_(False)
     expected = oracle(torch.tensor(pixels).float().permute(0, 3, 1, 2)).pooler_output.numpy()
     assert cosines(features.fit_transform(PHOTOS), expected).min() > 0.97
